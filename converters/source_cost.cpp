@@ -1,6 +1,6 @@
 #include "converters/source_cost.hpp"
 
-#include "converters/dialect/queries.hpp"
+#include "converters/graph/queries.hpp"
 
 namespace lamina {
 

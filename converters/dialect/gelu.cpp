@@ -3,7 +3,7 @@
 #include <numbers>
 
 #include "converters/dialect/dialect.hpp"
-#include "converters/dialect/queries.hpp"
+#include "converters/graph/queries.hpp"
 #include "lamina/pattern.hpp"
 
 namespace lamina {

@@ -1,8 +1,7 @@
 #include <algorithm>
 
 #include "converters/dialect/dialect.hpp"
-#include "converters/prepare/nodes.hpp"
-#include "lamina/pattern.hpp"
+#include "converters/graph/queries.hpp"
 
 namespace lamina {
 namespace {
@@ -19,30 +18,36 @@ const Node* maskingNode(const Graph& graph, const Node& softmax) {
   return node != nullptr && isAmong(qualifiedOp(*node), "Add Where") ? node : nullptr;
 }
 
-void boundMask(Graph& graph, const Match& found) {
-  Node masking = *maskingNode(graph, *found.root);
-  for (std::string& input : masking.inputs) {
-    const Tensor* constant = graph.initializer(input);
-    if (constant == nullptr || !isFloating(constant->type())) {
-      continue;
-    }
-    std::vector<float> values = constant->floats();
-    std::ranges::replace_if(values, [](float v) { return v < kMaskedOut; }, kMaskedOut);
-    const Tensor bounded = Tensor::ofFloats(constant->shape(), std::move(values));
-    input = graph.freshTensorName(input);
-    graph.addInitializer(input, bounded);
+/// The constant with nothing below kMaskedOut; absent if it is that already.
+std::optional<Tensor> bounded(const Tensor* constant) {
+  if (constant == nullptr || !isFloating(constant->type())) {
+    return std::nullopt;
   }
-  const std::string name = masking.name;
-  graph.replaceNode(name, std::move(masking));
+  const auto isTooLow = [](float value) { return value < kMaskedOut; };
+  std::vector<float> values = constant->floats();
+  if (std::ranges::none_of(values, isTooLow)) {
+    return std::nullopt;
+  }
+  std::ranges::replace_if(values, isTooLow, kMaskedOut);
+  return Tensor::ofFloats(constant->shape(), std::move(values));
 }
 
 }  // namespace
 
 bool boundMasks(Graph& graph) {
-  return Transform{.pattern = TreePattern("Softmax"),
-                   .isEligible = [](const Graph& g,
-                                    const Match& m) { return maskingNode(g, *m.root) != nullptr; },
-                   .rewrite = boundMask}(graph);
+  bool changed = false;
+  for (const Node* node : graph.nodes()) {
+    const Node* masking = qualifiedOp(*node) == "Softmax" ? maskingNode(graph, *node) : nullptr;
+    for (size_t i = 0; masking != nullptr && i < masking->inputs.size(); ++i) {
+      if (const auto mask = bounded(graph.initializer(masking->inputs[i]))) {
+        const std::string name = graph.freshTensorName(masking->inputs[i]);
+        graph.addInitializer(name, *mask);
+        edit(graph, *masking, [&](Node& masked) { masked.inputs[i] = name; });
+        changed = true;
+      }
+    }
+  }
+  return changed;
 }
 
 }  // namespace lamina

@@ -3,8 +3,7 @@
 #include <utility>
 
 #include "converters/dialect/dialect.hpp"
-#include "converters/dialect/queries.hpp"
-#include "converters/prepare/nodes.hpp"
+#include "converters/graph/queries.hpp"
 #include "lamina/pattern.hpp"
 
 namespace lamina {

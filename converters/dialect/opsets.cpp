@@ -1,7 +1,7 @@
 #include <numeric>
 
 #include "converters/dialect/dialect.hpp"
-#include "converters/dialect/queries.hpp"
+#include "converters/graph/queries.hpp"
 
 namespace lamina {
 namespace {

@@ -2,7 +2,7 @@
 #include <limits>
 
 #include "converters/dialect/dialect.hpp"
-#include "converters/dialect/queries.hpp"
+#include "converters/graph/queries.hpp"
 #include "lamina/pattern.hpp"
 
 namespace lamina {
@@ -45,8 +45,7 @@ bool followsPad(const Graph& graph, const Match& found) {
          !attributeOr<std::string>(window, "auto_pad", "").starts_with("SAME");
 }
 
-void takeOverPad(Graph& graph, const Match& found) {
-  Node window = *found.root;
+void takeOverPad(const Graph& graph, Node& window) {
   const Node& pad = *graph.producer(window.inputs.front());
   Ints pads = spatialPads(graph, pad, window);
   if (attributeOr<std::string>(window, "auto_pad", "") != "VALID") {
@@ -60,16 +59,17 @@ void takeOverPad(Graph& graph, const Match& found) {
   }
   window.inputs.front() = pad.inputs.front();
   window.origins.insert(window.origins.end(), pad.origins.begin(), pad.origins.end());
-  const std::string name = window.name;
-  graph.replaceNode(name, std::move(window));
 }
 
 }  // namespace
 
 bool fusePadIntoWindow(Graph& graph) {
+  const auto fuse = [](Graph& g, const Match& found) {
+    edit(g, *found.root, [&](Node& window) { takeOverPad(g, window); });
+  };
   return Transform{.pattern = TreePattern("Conv|AveragePool|MaxPool|com.microsoft:FusedConv"),
                    .isEligible = followsPad,
-                   .rewrite = takeOverPad}(graph);
+                   .rewrite = fuse}(graph);
 }
 
 }  // namespace lamina

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <unordered_set>
 
-#include "converters/dialect/queries.hpp"
+#include "converters/graph/queries.hpp"
 #include "lamina/transforms.hpp"
 
 namespace lamina {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "converters/dialect/queries.hpp"
+#include "converters/graph/queries.hpp"
 #include "converters/lower/kernels.hpp"
 #include "converters/lower/refusal.hpp"
 #include "converters/rules/rules.hpp"

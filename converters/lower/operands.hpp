@@ -7,9 +7,9 @@
 #include <unordered_map>
 #include <vector>
 
+#include "converters/graph/queries.hpp"
 #include "converters/lower/builder.hpp"
 #include "converters/lower/refusal.hpp"
-#include "converters/prepare/nodes.hpp"
 #include "converters/prepare/slices.hpp"
 #include "lamina/graph.hpp"
 

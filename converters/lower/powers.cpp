@@ -20,15 +20,15 @@ constexpr double kLowestDivisorFloor = 0x1p-60;
 
 Interval capped(const Value& v, Interval range) {
   if (range.high > kAssumedCeiling && range.low < kAssumedCeiling) {
-    v.builder->note(
-        "roots and divisions are exact while their operands stay below 2^120 (about 1.3e36)");
+    v.builder->note(fmt::format(
+        "roots and divisions are exact while their operands stay below 2^{} (about {:.1e})",
+        std::ilogb(kAssumedCeiling), kAssumedCeiling));
     range.high = kAssumedCeiling;
   }
   return range;
 }
 
-Interval positiveRange(const Value& v, double lowestFloor, std::string_view role) {
-  const Interval range = v.builder->rangeOf(v);
+Interval positiveRange(const Value& v, Interval range, double lowestFloor, std::string_view role) {
   if (range.low <= 0) {
     throw Refusal(
         fmt::format("its {} has no proven positive floor: it may be as low as {:g}; layers can "
@@ -58,10 +58,11 @@ Value inverseOf(const Value& v, std::string_view role) {
   if (const auto inverse = out.knownInverse(v.layer)) {
     return out.value(*inverse, v.shape, v.layout);
   }
-  if (out.rangeOf(v).high < 0) {
+  const Interval proven = out.rangeOf(v);
+  if (proven.high < 0) {
     return -inverseOf(-v, role);
   }
-  const Interval range = positiveRange(v, kLowestDivisorFloor, role);
+  const Interval range = positiveRange(v, proven, kLowestDivisorFloor, role);
   return known(reciprocal(v, range), {1 / range.high, 1 / range.low});
 }
 
@@ -71,6 +72,10 @@ Value inverseRootOf(const Value& v, Interval range) {
 
 Interval rangeFromZero(const Value& v, double floor) {
   return capped(v, {floor, std::max(v.builder->rangeOf(v).high, 2 * floor)});
+}
+
+Value inverseRootAbove(const Value& v, Interval range) {
+  return inverseRootOf(maximum(v, v.builder->scalar(kLowestRootFloor)), range);
 }
 
 }  // namespace
@@ -90,7 +95,7 @@ Value power(const Value& v, double exponent, std::string_view role) {
   if (fraction == 0) {
     return whole >= 0 ? integerPower(v, whole) : integerPower(inverseOf(v, role), -whole);
   }
-  const Interval range = positiveRange(v, kLowestRootFloor, role);
+  const Interval range = positiveRange(v, v.builder->rangeOf(v), kLowestRootFloor, role);
   const Value inverseRoot = inverseRootOf(v, range);
   if (exponent < 0 && whole == 0) {
     return power(inverseRoot, -2 * exponent, role);
@@ -105,12 +110,12 @@ Value power(const Value& v, double exponent, std::string_view role) {
 }
 
 Value inverseSqrtFromZero(const Value& v) {
-  return inverseRootOf(maximum(v, v.builder->scalar(kLowestRootFloor)),
-                       rangeFromZero(v, kLowestRootFloor));
+  return inverseRootAbove(v, rangeFromZero(v, kLowestRootFloor));
 }
 
 Value sqrtFromZero(const Value& v) {
-  return known(v * inverseSqrtFromZero(v), {0, std::sqrt(rangeFromZero(v, kLowestRootFloor).high)});
+  const Interval range = rangeFromZero(v, kLowestRootFloor);
+  return known(v * inverseRootAbove(v, range), {0, std::sqrt(range.high)});
 }
 
 Value reciprocalFromZero(const Value& v) {

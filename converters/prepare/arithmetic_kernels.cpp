@@ -2,9 +2,9 @@
 #include <cmath>
 #include <functional>
 
+#include "converters/graph/queries.hpp"
 #include "converters/prepare/kernels.hpp"
 #include "converters/prepare/lazy_tensors.hpp"
-#include "converters/prepare/nodes.hpp"
 #include "converters/prepare/strided.hpp"
 #include "lamina/error.hpp"
 

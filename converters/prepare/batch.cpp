@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "converters/graph/queries.hpp"
 #include "converters/prepare/batch_rules.hpp"
 #include "converters/prepare/cut.hpp"
-#include "converters/prepare/nodes.hpp"
 #include "converters/prepare/sweep.hpp"
 
 namespace lamina {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "converters/prepare/nodes.hpp"
+#include "converters/graph/queries.hpp"
 #include "converters/prepare/slices.hpp"
 #include "converters/prepare/strided.hpp"
 

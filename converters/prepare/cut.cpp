@@ -9,7 +9,7 @@
 #include <ranges>
 #include <unordered_set>
 
-#include "converters/prepare/nodes.hpp"
+#include "converters/graph/queries.hpp"
 #include "converters/prepare/order.hpp"
 #include "lamina/error.hpp"
 
@@ -82,7 +82,7 @@ void chooseOutputs(Graph& graph, const std::vector<std::string>& outputs) {
   graph.setOutputs(std::move(chosen));
 }
 
-void dropUnneeded(Graph& graph) {
+void dropUnneededNodes(Graph& graph) {
   const std::vector<const Node*> behind = nodesBehind(graph, outputNames(graph));
   if (const std::vector<const Node*> nodes = graph.nodes(); behind.size() < nodes.size()) {
     const std::unordered_set<const Node*> needed(behind.begin(), behind.end());
@@ -92,6 +92,10 @@ void dropUnneeded(Graph& graph) {
       }
     }
   }
+}
+
+void dropUnneeded(Graph& graph) {
+  dropUnneededNodes(graph);
   graph.removeUnread();
 }
 

@@ -11,7 +11,10 @@ namespace lamina {
 /// Throws Error for a tensor that the graph lacks, or if no output is left.
 void chooseOutputs(Graph& graph, const std::vector<std::string>& outputs);
 
-/// Drops the nodes, initializers and inputs that no output depends on.
+/// Drops the nodes that no output depends on.
+void dropUnneededNodes(Graph& graph);
+
+/// Drops such initializers and inputs as well.
 void dropUnneeded(Graph& graph);
 
 }  // namespace lamina

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <chrono>
 
+#include "converters/graph/queries.hpp"
 #include "converters/onnx/runtime.hpp"
 #include "converters/prepare/kernels.hpp"
-#include "converters/prepare/nodes.hpp"
 #include "converters/prepare/runtime_guard.hpp"
 #include "converters/prepare/schemas.hpp"
 #include "lamina/error.hpp"

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <tuple>
 
+#include "converters/graph/queries.hpp"
 #include "converters/onnx/proto.hpp"
-#include "converters/prepare/nodes.hpp"
 #include "converters/prepare/schemas.hpp"
 #include "converters/prepare/splice.hpp"
 #include "lamina/error.hpp"

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "converters/prepare/nodes.hpp"
+#include "converters/graph/queries.hpp"
 #include "converters/prepare/shape_rules.hpp"
 #include "lamina/error.hpp"
 

@@ -7,7 +7,7 @@
 #include <ranges>
 #include <set>
 
-#include "converters/prepare/nodes.hpp"
+#include "converters/graph/queries.hpp"
 #include "lamina/error.hpp"
 #include "weights/text.hpp"
 

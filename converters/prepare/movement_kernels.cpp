@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
+#include "converters/graph/queries.hpp"
 #include "converters/prepare/kernels.hpp"
 #include "converters/prepare/lazy_tensors.hpp"
-#include "converters/prepare/nodes.hpp"
 #include "converters/prepare/slices.hpp"
 #include "converters/prepare/strided.hpp"
 #include "lamina/error.hpp"

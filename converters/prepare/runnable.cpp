@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "converters/graph/queries.hpp"
 #include "converters/prepare/functions.hpp"
-#include "converters/prepare/nodes.hpp"
 #include "converters/prepare/order.hpp"
 #include "converters/prepare/schemas.hpp"
 #include "converters/prepare/sweep.hpp"
@@ -62,7 +62,8 @@ std::optional<int64_t> legacyAlignment(const Node& node, const Shape& first, con
 }
 
 // libonnx's version converter cannot serve: it gives an operand that is aligned at axis 1 one axis
-// too many, and it rejects symbolic sizes and the retired operators.
+// too many, and it rejects symbolic sizes and the retired operators. Nor is the dialect's reading
+// of opset 6 shared, since verification would then check it against itself.
 void upgradeOpset6(Graph& graph) {
   sweep(graph, {.fold = false, .keepGoing = true});
   for (const Node* original : graph.nodes()) {

@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <deque>
 
+#include "converters/graph/queries.hpp"
 #include "converters/onnx/proto.hpp"
-#include "converters/prepare/nodes.hpp"
 #include "lamina/error.hpp"
 
 namespace lamina {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "converters/prepare/nodes.hpp"
+#include "converters/graph/queries.hpp"
 #include "converters/prepare/slices.hpp"
 #include "converters/prepare/windows.hpp"
 #include "lamina/error.hpp"

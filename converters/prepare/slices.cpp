@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "converters/prepare/nodes.hpp"
+#include "converters/graph/queries.hpp"
 #include "lamina/error.hpp"
 
 namespace lamina {

@@ -5,7 +5,7 @@
 #include <functional>
 #include <unordered_map>
 
-#include "converters/prepare/nodes.hpp"
+#include "converters/graph/queries.hpp"
 #include "lamina/error.hpp"
 
 namespace lamina {

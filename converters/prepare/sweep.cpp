@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "converters/graph/queries.hpp"
 #include "converters/prepare/fold.hpp"
 #include "converters/prepare/infer.hpp"
-#include "converters/prepare/nodes.hpp"
 #include "converters/prepare/order.hpp"
 #include "converters/prepare/splice.hpp"
 #include "lamina/error.hpp"

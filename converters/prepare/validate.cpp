@@ -4,7 +4,7 @@
 
 #include <unordered_map>
 
-#include "converters/prepare/nodes.hpp"
+#include "converters/graph/queries.hpp"
 #include "converters/prepare/schemas.hpp"
 #include "lamina/error.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "converters/prepare/nodes.hpp"
+#include "converters/graph/queries.hpp"
 #include "lamina/compose.hpp"
 #include "sdk/cli/command.hpp"
 #include "sdk/cli/graph_files.hpp"

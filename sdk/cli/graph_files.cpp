@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "converters/prepare/nodes.hpp"
+#include "converters/graph/queries.hpp"
 #include "lamina/save_onnx.hpp"
 #include "weights/text.hpp"
 

@@ -8,7 +8,7 @@
 #include <numeric>
 #include <random>
 
-#include "converters/dialect/queries.hpp"
+#include "converters/graph/queries.hpp"
 #include "converters/prepare/sweep.hpp"
 #include "tests/support/model_builder.hpp"
 

@@ -6,8 +6,8 @@
 #include <type_traits>
 #include <unordered_set>
 
+#include "converters/graph/queries.hpp"
 #include "converters/onnx/envelope.hpp"
-#include "converters/prepare/nodes.hpp"
 #include "lamina/error.hpp"
 #include "sdk/tools/types/inferred_types.hpp"
 

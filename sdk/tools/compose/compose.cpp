@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <set>
 
+#include "converters/graph/queries.hpp"
 #include "converters/onnx/check.hpp"
-#include "converters/prepare/nodes.hpp"
 #include "converters/prepare/order.hpp"
 #include "converters/prepare/validate.hpp"
 #include "lamina/error.hpp"

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <set>
 
-#include "converters/dialect/queries.hpp"
+#include "converters/graph/queries.hpp"
 #include "converters/source_cost.hpp"
 #include "sdk/tools/cost/checked.hpp"
 #include "sdk/tools/cost/operators.hpp"

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "converters/graph/names.hpp"
-#include "converters/prepare/nodes.hpp"
+#include "converters/graph/queries.hpp"
 #include "lamina/graph.hpp"
 
 // The families of operators. Those of QONNX and FINN have had several domains, so any will do.

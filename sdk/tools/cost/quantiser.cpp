@@ -4,7 +4,7 @@
 #include <cctype>
 #include <cmath>
 
-#include "converters/prepare/nodes.hpp"
+#include "converters/graph/queries.hpp"
 #include "converters/prepare/strided.hpp"
 #include "lamina/error.hpp"
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "converters/prepare/nodes.hpp"
+#include "converters/graph/queries.hpp"
 #include "sdk/tools/cost/checked.hpp"
 #include "sdk/tools/cost/unit.hpp"
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "converters/dialect/queries.hpp"
+#include "converters/graph/queries.hpp"
 #include "sdk/tools/cost/checked.hpp"
 #include "sdk/tools/cost/operators.hpp"
 #include "sdk/tools/cost/types.hpp"

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "converters/prepare/nodes.hpp"
+#include "converters/graph/queries.hpp"
 #include "lamina/conversion.hpp"
 #include "sdk/tools/types/inferred_types.hpp"
 #include "sdk/tools/types/new_shapes.hpp"

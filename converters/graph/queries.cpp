@@ -1,4 +1,4 @@
-#include "converters/prepare/nodes.hpp"
+#include "converters/graph/queries.hpp"
 
 #include <fmt/format.h>
 
@@ -38,6 +38,17 @@ std::optional<Tensor> constantInput(const Graph& graph, const Node& node, size_t
   const Node* producer = graph.producer(node.inputs[index]);
   return producer != nullptr && qualifiedOp(*producer) == "Constant" ? constantValue(*producer)
                                                                      : std::nullopt;
+}
+
+std::optional<double> scalarOf(const Graph& graph, const std::string& tensor) {
+  const Tensor* constant = graph.initializer(tensor);
+  return constant != nullptr && constant->size() == 1 ? std::optional(constant->doubles().front())
+                                                      : std::nullopt;
+}
+
+std::optional<Shape> staticShapeOf(const Graph& graph, const std::string& tensor) {
+  const TensorType* type = graph.typeOf(tensor);
+  return type != nullptr && type->isStatic() ? type->shape : std::nullopt;
 }
 
 const Shape* inputShape(const Graph& graph, const Node& node, size_t index) {
@@ -81,6 +92,12 @@ std::vector<std::string> outputNames(const Graph& graph) {
 bool defines(const Graph& graph, std::string_view tensor) {
   return graph.producer(tensor) != nullptr || graph.initializer(tensor) != nullptr ||
          graph.input(tensor) != nullptr;
+}
+
+void edit(Graph& graph, const Node& original, const std::function<void(Node&)>& change) {
+  Node node = original;
+  change(node);
+  graph.replaceNode(std::string(original.name), std::move(node));
 }
 
 }  // namespace lamina

@@ -9,7 +9,7 @@
 
 #include "lamina/graph.hpp"
 
-// Questions that the passes ask of a node or a graph.
+// What the passes ask of a node or a graph, over and over.
 
 namespace lamina {
 
@@ -37,6 +37,12 @@ bool hasInput(const Node& node, size_t index);
 /// The value of an initializer or a Constant; absent if the input is omitted or neither.
 std::optional<Tensor> constantInput(const Graph& graph, const Node& node, size_t index);
 
+/// Absent unless the tensor is an initializer of one element.
+std::optional<double> scalarOf(const Graph& graph, const std::string& tensor);
+
+/// Absent unless every size is known.
+std::optional<Shape> staticShapeOf(const Graph& graph, const std::string& tensor);
+
 /// Null if the input is omitted or of unknown rank.
 const Shape* inputShape(const Graph& graph, const Node& node, size_t index);
 
@@ -55,5 +61,8 @@ std::vector<std::string> outputNames(const Graph& graph);
 
 /// Whether an input, an initializer or a node of this graph gives the tensor.
 bool defines(const Graph& graph, std::string_view tensor);
+
+/// Changes a node in place.
+void edit(Graph& graph, const Node& original, const std::function<void(Node&)>& change);
 
 }  // namespace lamina
