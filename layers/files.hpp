@@ -7,11 +7,6 @@
 
 namespace lamina {
 
-struct ModelFiles {
-  std::filesystem::path layers;
-  std::filesystem::path weights;
-};
-
 /// Where writeModel puts the model called `name`.
 ModelFiles modelFilesIn(const std::filesystem::path& folder, const std::string& name);
 

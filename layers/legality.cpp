@@ -10,6 +10,7 @@
 #include "lamina/error.hpp"
 #include "layers/geometry.hpp"
 #include "layers/tensor_view.hpp"
+#include "weights/scan.hpp"
 
 namespace lamina {
 namespace {
@@ -23,10 +24,6 @@ bool isLegalName(std::string_view name) {
   return !name.empty() && name.size() <= kLongestName && letter(name.front()) &&
          std::ranges::all_of(
              name, [&](char c) { return letter(c) || ('0' <= c && c <= '9') || c == '_'; });
-}
-
-bool allFinite(std::span<const float> values) {
-  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
 }
 
 bool preprocesses(const layer::Input& input) {

@@ -7,11 +7,10 @@
 #include <cmath>
 
 #include "lamina/error.hpp"
+#include "weights/scan.hpp"
 
 namespace lamina {
 namespace {
-
-bool isFinite(float value) { return std::isfinite(value); }
 
 void fitList(std::vector<float>& values, std::string_view name, float neutral, int64_t channels) {
   if (values.size() <= 1) {
@@ -21,7 +20,7 @@ void fitList(std::vector<float>& values, std::string_view name, float neutral, i
     throw Error(fmt::format("{} has {} values, but the picture has {} channel(s)", name,
                             values.size(), channels));
   }
-  if (!std::ranges::all_of(values, isFinite)) {
+  if (!allFinite(values)) {
     throw Error(fmt::format("{} must be finite", name));
   }
 }
@@ -38,7 +37,7 @@ Preprocessing Preprocessing::imagenet() {
 Preprocessing fitted(Preprocessing preprocessing, int64_t channels) {
   fitList(preprocessing.mean, "the mean", 0, channels);
   fitList(preprocessing.deviation, "the standard deviation", 1, channels);
-  if (!isFinite(preprocessing.scale) || preprocessing.scale <= 0 ||
+  if (!std::isfinite(preprocessing.scale) || preprocessing.scale <= 0 ||
       std::ranges::min(preprocessing.deviation) <= 0) {
     throw Error("the scale and the standard deviation must be finite and above 0");
   }

@@ -37,7 +37,7 @@ int main(int argc, char** argv) {
     lamina::saveOnnx(whole.graph, onnx);
 
     const lamina::Conversion conversion = lamina::convert(onnx);
-    const lamina::SavedFiles files = lamina::save(conversion.model, argv[2]);
+    const lamina::ModelFiles files = lamina::save(conversion.model, argv[2]);
     if (!lamina::verify(onnx, files.layers).passed()) {
       return 3;
     }

@@ -13,7 +13,7 @@ int main(int argc, char** argv) {
     for (const lamina::Layer& layer : conversion.model.layers) {
       std::cout << layer.name << ": " << lamina::typeName(layer) << '\n';
     }
-    const lamina::SavedFiles files = lamina::save(conversion.model, argv[2]);
+    const lamina::ModelFiles files = lamina::save(conversion.model, argv[2]);
 
     const lamina::Verification proof = lamina::verify(argv[1], files.layers);
     if (proof.divergence) {

@@ -17,7 +17,7 @@ int main(int argc, char** argv) {
                                               .activation = lamina::Activation::Softmax,
                                               .parameters = {.error = "entropy"}};
     const lamina::LayerModel model = lamina::convert(argv[1], options).model;
-    const lamina::SavedFiles files = lamina::save(model, argv[2]);
+    const lamina::ModelFiles files = lamina::save(model, argv[2]);
 
     // The new layer has no weights yet, so this checks the features that it reads.
     if (!lamina::verify(argv[1], files.layers).passed()) {

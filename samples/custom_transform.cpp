@@ -63,7 +63,7 @@ int main(int argc, char** argv) {
 
     stepToRelu()(graph);
     const lamina::Conversion conversion = lamina::convert(std::move(graph), "custom");
-    const lamina::SavedFiles files = lamina::save(conversion.model, argv[2]);
+    const lamina::ModelFiles files = lamina::save(conversion.model, argv[2]);
     if (!lamina::verify(argv[1], files.layers).passed()) {
       return 3;
     }

@@ -66,9 +66,8 @@ Conversion convertBytes(std::string onnx, std::string name, const ConvertOptions
   return convert(parseOnnx(std::move(onnx)), std::move(name), options);
 }
 
-SavedFiles save(const LayerModel& model, const std::filesystem::path& folder) {
-  ModelFiles files = writeModel(model, folder);
-  return {.layers = std::move(files.layers), .weights = std::move(files.weights)};
+ModelFiles save(const LayerModel& model, const std::filesystem::path& folder) {
+  return writeModel(model, folder);
 }
 
 LayerModel load(const std::filesystem::path& layersJson) { return readModel(layersJson); }

@@ -33,7 +33,7 @@ int64_t endOf(const Placement& placement) {
 
 void readFinite(const Placement& placement, int64_t first, std::span<float> out) {
   placement.values.readElements(first, out);
-  if (!scans().allFinite(out.data(), out.size())) {
+  if (!allFinite(out)) {
     const auto bad = std::ranges::find_if(out, [](float value) { return !std::isfinite(value); });
     throw Error(fmt::format("layer '{}': its {} is not finite: element {} is {}", placement.layer,
                             placement.array, first + (bad - out.begin()),

@@ -18,6 +18,11 @@ void throwFileError(std::string_view verb, const std::filesystem::path& path, in
                           std::generic_category().message(code)));
 }
 
+bool isSameFile(const std::filesystem::path& a, const std::filesystem::path& b) {
+  std::error_code absent;
+  return std::filesystem::equivalent(a, b, absent);
+}
+
 File::File(int descriptor, std::filesystem::path path)
     : descriptor_(descriptor), path_(std::move(path)) {}
 

@@ -13,6 +13,9 @@ namespace lamina {
 [[noreturn]] void throwFileError(std::string_view verb, const std::filesystem::path& path,
                                  int code);
 
+/// Whether both paths lead to one file that exists.
+bool isSameFile(const std::filesystem::path& a, const std::filesystem::path& b);
+
 /// An open file. Reading and writing are safe from several threads, and throw Error.
 class File {
  public:

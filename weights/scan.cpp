@@ -13,4 +13,8 @@ const Scans& scans() {
   return kScansOfThisFile;
 }
 
+bool allFinite(std::span<const float> values) {
+  return scans().allFinite(values.data(), values.size());
+}
+
 }  // namespace lamina

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 namespace lamina {
 
@@ -13,6 +14,8 @@ struct Scans {
 
 /// With the widest vector instructions that both the build and this processor have.
 const Scans& scans();
+
+bool allFinite(std::span<const float> values);
 
 /// Only for `scans`, which first asks the processor.
 extern const Scans kScansWithAvx2;

@@ -35,4 +35,21 @@ std::vector<std::string> split(std::string_view text, std::string_view separator
 
 std::string withThousands(int64_t number) { return fmt::to_string(fmt::group_digits(number)); }
 
+std::string counted(int64_t number, std::string_view noun) {
+  return fmt::format("{} {}{}", withThousands(number), noun, number == 1 ? "" : "s");
+}
+
+std::string printable(std::string_view text) {
+  // fmt's debug form does the escaping; its quotes, and the escapes that only they need, go.
+  const std::string quoted = fmt::format("{:?}", text);
+  std::string result;
+  for (size_t i = 1; i + 1 < quoted.size(); ++i) {
+    if (quoted[i] == '\\' && (quoted[i + 1] == '\\' || quoted[i + 1] == '"')) {
+      ++i;
+    }
+    result += quoted[i];
+  }
+  return result;
+}
+
 }  // namespace lamina

@@ -12,6 +12,7 @@
 #include "lamina/error.hpp"
 #include "layers/geometry.hpp"
 #include "layers/preprocessing.hpp"
+#include "weights/scan.hpp"
 
 namespace lamina {
 namespace {
@@ -132,11 +133,10 @@ std::optional<Value> absorbImageScaler(const Graph& graph, const Node& node, con
   Layer& layer = (*picture.builder)[picture.layer];
   const float scale = attributeOr(node, "scale", 1.0F);
   const auto bias = attributeOr(node, "bias", std::vector<float>(layer.shape.channels));
-  const auto isFinite = [](float v) { return std::isfinite(v); };
   if (!isImage(picture.shape) || picture.shape[1] != layer.shape.channels ||
       !picture.layout.isPlain() || std::ssize(bias) != layer.shape.channels ||
       node.attributes.size() != node.attributes.count("scale") + node.attributes.count("bias") ||
-      scale == 0 || !isFinite(scale) || !std::ranges::all_of(bias, isFinite)) {
+      scale == 0 || !std::isfinite(scale) || !allFinite(bias)) {
     return std::nullopt;
   }
   layer::Input input{.scale = scale};

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <charconv>
 #include <cstring>
 #include <limits>
 
@@ -12,6 +11,7 @@
 #include "converters/onnx/structure.hpp"
 #include "lamina/error.hpp"
 #include "weights/file_source.hpp"
+#include "weights/text.hpp"
 
 namespace lamina {
 namespace {
@@ -45,9 +45,8 @@ void readInto(std::string& bytes, const Range& range) {
 
 int64_t parseByteCount(const onnx::StringStringEntryProto& entry) {
   const std::string& text = entry.value();
-  int64_t count = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
-  if (error != std::errc() || end != text.data() + text.size() || count < 0) {
+  const int64_t count = parseNumber<int64_t>(text).value_or(-1);
+  if (count < 0) {
     throw Error(fmt::format("its external data has the invalid {} '{}'", entry.key(), text));
   }
   return count;

@@ -8,6 +8,7 @@
 #include "converters/lower/shapes.hpp"
 #include "converters/rules/rules.hpp"
 #include "layers/legality.hpp"
+#include "weights/scan.hpp"
 
 namespace lamina {
 namespace {
@@ -20,8 +21,7 @@ layer::BatchNorm parametersOf(Operands& node, int64_t count) {
                         .variance = node.constant(4, "variance").floats()};
   for (const auto* values : {&norm.gamma, &norm.beta, &norm.mean, &norm.variance}) {
     requireValid(std::ssize(*values) == count, "its parameters do not match the data's channels");
-    requireValid(std::ranges::all_of(*values, [](float v) { return std::isfinite(v); }),
-                 "its parameters are not finite");
+    requireValid(allFinite(*values), "its parameters are not finite");
   }
   const double epsilon = node.real("epsilon", 1e-5F);
   for (int64_t i = 0; i < count; ++i) {

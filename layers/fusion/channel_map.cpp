@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "layers/geometry.hpp"
+#include "weights/scan.hpp"
 
 namespace lamina {
 namespace {
@@ -204,8 +205,7 @@ std::optional<layer::Convolution> foldBefore(const ChannelMap& map,
   if (map.shifts()) {
     folded.bias = shiftedBias(convolution, map.shift);
   }
-  const bool finite = std::ranges::all_of(folded.bias, [](float v) { return std::isfinite(v); });
-  return finite ? std::optional(std::move(folded)) : std::nullopt;
+  return allFinite(folded.bias) ? std::optional(std::move(folded)) : std::nullopt;
 }
 
 }  // namespace lamina

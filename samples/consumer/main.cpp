@@ -7,7 +7,7 @@ int main(int argc, char** argv) {
     return 2;
   }
   try {
-    const lamina::SavedFiles files = lamina::save(lamina::convert(argv[1]).model, argv[2]);
+    const lamina::ModelFiles files = lamina::save(lamina::convert(argv[1]).model, argv[2]);
     const bool equal = lamina::verify(argv[1], files.layers).passed();
     std::cout << files.layers.string() << (equal ? " is verified\n" : " differs\n");
     return equal ? 0 : 3;

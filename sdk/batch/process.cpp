@@ -1,9 +1,7 @@
 #include "sdk/batch/process.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <poll.h>
-#include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -14,56 +12,32 @@
 #include <csignal>
 #include <cstring>
 #include <fstream>
-#include <utility>
 
 #include "lamina/error.hpp"
 #include "sdk/batch/protocol.hpp"
-#include "weights/file.hpp"
 
 namespace lamina::batch {
+namespace {
 
-WorkerProcess::WorkerProcess(const std::filesystem::path& program) {
+std::pair<File, File> socketsFor(const std::filesystem::path& program) {
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     throwFileError("start", program, errno);
   }
-  std::string name = "lamina";
-  std::string command = kWorkerCommand;
-  const std::array<char*, 3> words{name.data(), command.data(), nullptr};
-
-  posix_spawn_file_actions_t actions{};
-  ::posix_spawn_file_actions_init(&actions);
-  ::posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
-  ::posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-  ::posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-  const int code = ::posix_spawnp(&id_, program.c_str(), &actions, nullptr, words.data(), environ);
-  ::posix_spawn_file_actions_destroy(&actions);
-  ::close(ends[1]);
-  if (code != 0) {
-    ::close(ends[0]);
-    throwFileError("start", program, code);
-  }
-  socket_ = ends[0];
+  return {File(ends[0], program), File(ends[1], program)};
 }
 
-WorkerProcess::~WorkerProcess() {
-  stop();
-  ::close(socket_);
-}
+}  // namespace
 
-/// The status of a process that is already exiting is not changed by the signal.
-int WorkerProcess::stop() noexcept {
-  int status = 0;
-  if (const pid_t id = std::exchange(id_, 0); id > 0) {
-    ::kill(id, SIGKILL);
-    while (::waitpid(id, &status, 0) < 0 && errno == EINTR) {
-    }
-  }
-  return status;
-}
+WorkerProcess::WorkerProcess(const std::filesystem::path& program)
+    : WorkerProcess(program, socketsFor(program)) {}
+
+WorkerProcess::WorkerProcess(const std::filesystem::path& program, std::pair<File, File> ends)
+    : socket_(std::move(ends.first)),
+      process_(program, {"lamina", kWorkerCommand}, {.in = ends.second.descriptor()}) {}
 
 std::string WorkerProcess::causeOfDeath() {
-  const int status = stop();
+  const int status = process_.stop();
   if (!WIFSIGNALED(status)) {
     return fmt::format("its process ended without a result, with status {}", WEXITSTATUS(status));
   }

@@ -1,31 +1,30 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <filesystem>
 #include <string>
+#include <utility>
+
+#include "sdk/child_process.hpp"
+#include "weights/file.hpp"
 
 namespace lamina::batch {
 
 /// A running worker, which the destructor kills.
 class WorkerProcess {
  public:
-  /// Spawns rather than forks, which is safe beside other threads. Throws Error if it cannot.
+  /// Throws Error if it cannot start.
   explicit WorkerProcess(const std::filesystem::path& program);
-  WorkerProcess(const WorkerProcess&) = delete;
-  WorkerProcess& operator=(const WorkerProcess&) = delete;
-  ~WorkerProcess();
 
-  int socket() const { return socket_; }
+  int socket() const { return socket_.descriptor(); }
 
   /// Collects a worker that has closed its socket, and says how it ended.
   std::string causeOfDeath();
 
  private:
-  int stop() noexcept;
+  WorkerProcess(const std::filesystem::path& program, std::pair<File, File> ends);
 
-  pid_t id_ = 0;
-  int socket_ = -1;
+  File socket_;
+  ChildProcess process_;
 };
 
 /// For the worker itself: it will die with the thread that started it, and before others if memory

@@ -1,26 +1,15 @@
 #include <fmt/format.h>
 
-#include <charconv>
-#include <optional>
-
 #include "lamina/batch.hpp"
 #include "sdk/batch/report.hpp"
 #include "sdk/cli/batch_flags.hpp"
 #include "sdk/cli/batch_report.hpp"
 #include "sdk/cli/command.hpp"
+#include "sdk/cli/values.hpp"
 #include "weights/text.hpp"
 
 namespace lamina::cli {
 namespace {
-
-template <class Number>
-std::optional<Number> parseNumber(std::string_view text) {
-  text = trimmed(text);
-  Number number{};
-  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  return error == std::errc{} && stop == text.data() + text.size() ? std::optional(number)
-                                                                   : std::nullopt;
-}
 
 class Batch : public Command {
  public:
@@ -90,16 +79,10 @@ class Batch : public Command {
       options.flagsByModel = readOptionsFile(optionsFile_);
     }
     if (!jobs_.empty()) {
-      options.jobs = parseNumber<size_t>(jobs_).value_or(0);
-      if (options.jobs == 0) {
-        throw Error(fmt::format("--jobs '{}' needs a whole number above 0", jobs_));
-      }
+      options.jobs = parsePositive<size_t>("--jobs", jobs_);
     }
     if (!timeout_.empty()) {
-      options.timeoutSeconds = parseNumber<double>(timeout_);
-      if (!(options.timeoutSeconds.value_or(0) > 0)) {
-        throw Error(fmt::format("--timeout '{}' needs a number of seconds above 0", timeout_));
-      }
+      options.timeoutSeconds = parsePositive<double>("--timeout", timeout_);
     }
     const size_t bar = shard_.find('/');
     const auto part = parseNumber<size_t>(shard_.substr(0, bar));

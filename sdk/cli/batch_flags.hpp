@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "lamina/batch.hpp"
-#include "sdk/cli/arguments.hpp"
+#include "sdk/cli/conversion_flags.hpp"
 
 namespace lamina::cli {
 

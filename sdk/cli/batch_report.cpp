@@ -10,7 +10,6 @@
 #include <map>
 #include <set>
 
-#include "sdk/cli/terminal.hpp"
 #include "weights/text.hpp"
 
 namespace lamina::cli {

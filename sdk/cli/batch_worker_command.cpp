@@ -97,7 +97,7 @@ class Update {
     Converted result{.source = task_.source,
                      .conversion = convert(std::move(graph), task_.output.filename(), options)};
     if (settings_.verify) {
-      const SavedFiles trial = save(result.conversion.model, task_.trial);
+      const ModelFiles trial = save(result.conversion.model, task_.trial);
       try {
         result.verification =
             verify(std::move(original), load(trial.layers), {.shapes = options.shapes});

@@ -4,8 +4,10 @@
 
 #include "converters/graph/queries.hpp"
 #include "lamina/compose.hpp"
+#include "sdk/cli/arguments.hpp"
 #include "sdk/cli/command.hpp"
 #include "sdk/cli/graph_files.hpp"
+#include "weights/text.hpp"
 
 namespace lamina::cli {
 namespace {
@@ -32,10 +34,10 @@ std::vector<Link> parseLinks(std::string_view option, const Words& values, const
       links.push_back(*link);
       continue;
     }
-    const Words pairs = commaList(value);
+    const Words pairs = split(value, ",");
     for (std::string pair : pairs.empty() ? Words{""} : pairs) {
       std::ranges::replace(pair, '=', ',');
-      const Words names = commaList(pair);
+      const Words names = split(pair, ",");
       if (names.size() != 2) {
         throw Error(fmt::format("{0} '{1}' needs two names, as in {0} features=x", option, value));
       }

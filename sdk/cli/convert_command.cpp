@@ -4,11 +4,11 @@
 
 #include "lamina/lamina.hpp"
 #include "lamina/pictures.hpp"
-#include "sdk/cli/arguments.hpp"
 #include "sdk/cli/command.hpp"
+#include "sdk/cli/conversion_flags.hpp"
 #include "sdk/cli/picture_files.hpp"
 #include "sdk/cli/report.hpp"
-#include "sdk/cli/terminal.hpp"
+#include "weights/text.hpp"
 
 namespace lamina::cli {
 namespace {

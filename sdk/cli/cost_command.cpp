@@ -1,26 +1,14 @@
-#include <charconv>
-#include <cmath>
-
 #include "lamina/error.hpp"
 #include "lamina/save_onnx.hpp"
 #include "sdk/cli/arguments.hpp"
 #include "sdk/cli/command.hpp"
 #include "sdk/cli/cost_report.hpp"
 #include "sdk/cli/picture_files.hpp"
+#include "sdk/cli/values.hpp"
+#include "weights/file.hpp"
 
 namespace lamina::cli {
 namespace {
-
-template <class Number>
-Number parsePositive(const std::string& option, const std::string& word) {
-  Number value{};
-  const char* end = word.data() + word.size();
-  if (std::from_chars(word.data(), end, value).ptr != end || !std::isfinite(value) || value <= 0) {
-    const char* kind = std::is_integral_v<Number> ? "whole number" : "number";
-    throw Error(option + " needs a " + kind + " above 0, not '" + word + "'");
-  }
-  return value;
-}
 
 void require(bool holds, const char* message) {
   if (!holds) {
@@ -109,8 +97,7 @@ class CostCommand : public Command {
     std::vector<std::filesystem::path> files = externalDataFiles(graph);
     files.emplace_back(source_);
     for (const std::filesystem::path& file : files) {
-      std::error_code absent;
-      require(!std::filesystem::equivalent(file, output_, absent),
+      require(!isSameFile(file, output_),
               "--save-onnx would replace the model that it reads; choose another name");
     }
   }

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 
-#include "sdk/cli/terminal.hpp"
 #include "weights/text.hpp"
 
 namespace lamina::cli {

@@ -5,7 +5,7 @@
 #include "sdk/cli/command.hpp"
 #include "sdk/cli/picture_files.hpp"
 #include "sdk/cli/report.hpp"
-#include "sdk/cli/terminal.hpp"
+#include "weights/text.hpp"
 
 namespace lamina::cli {
 namespace {

@@ -1,4 +1,5 @@
 #include "lamina/extract.hpp"
+#include "sdk/cli/arguments.hpp"
 #include "sdk/cli/command.hpp"
 #include "sdk/cli/graph_files.hpp"
 

@@ -2,19 +2,13 @@
 
 #include <fmt/format.h>
 
-#include "converters/graph/queries.hpp"
 #include "lamina/save_onnx.hpp"
-#include "weights/text.hpp"
+#include "weights/file.hpp"
 
 namespace lamina::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-bool isSameFile(const fs::path& a, const fs::path& b) {
-  std::error_code missing;
-  return fs::equivalent(a, b, missing);
-}
 
 void protectWeights(const fs::path& source, const fs::path& target) {
   for (const fs::path& data : externalDataFiles(loadOnnx(source))) {
@@ -28,21 +22,6 @@ void protectWeights(const fs::path& source, const fs::path& target) {
 }
 
 }  // namespace
-
-std::vector<std::string> commaList(const std::string& value) { return split(value, ","); }
-
-std::vector<std::string> parseTensors(std::string_view option, std::span<const std::string> values,
-                                      const Graph& graph) {
-  std::vector<std::string> tensors;
-  for (const std::string& value : values) {
-    const auto names = defines(graph, value) ? std::vector{value} : commaList(value);
-    if (names.empty()) {
-      throw Error(fmt::format("{0} needs the names of tensors, as in {0} a,b", option));
-    }
-    tensors.insert(tensors.end(), names.begin(), names.end());
-  }
-  return tensors;
-}
 
 Written writeModel(const Graph& graph, const fs::path& path, std::span<const std::string> sources) {
   if (!externalDataFiles(graph).empty()) {

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <type_traits>
 
-#include "sdk/cli/terminal.hpp"
 #include "sdk/report/text.hpp"
 #include "sdk/tools/types/inferred_types.hpp"
 #include "weights/text.hpp"

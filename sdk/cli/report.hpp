@@ -13,7 +13,7 @@ namespace lamina::cli {
 struct Converted {
   std::string source;
   Conversion conversion;
-  SavedFiles files;
+  ModelFiles files;
   std::optional<Verification> verification;
   /// Why a verification that was asked for could not be run.
   std::string verificationError;

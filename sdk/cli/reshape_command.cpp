@@ -8,8 +8,8 @@
 #include "sdk/cli/arguments.hpp"
 #include "sdk/cli/command.hpp"
 #include "sdk/cli/graph_files.hpp"
-#include "sdk/cli/terminal.hpp"
 #include "sdk/tools/types/inferred_types.hpp"
+#include "weights/text.hpp"
 
 namespace lamina::cli {
 namespace {
@@ -28,7 +28,7 @@ Shapes askForShape(const Graph& graph, const ValueInfo& input) {
     if (!std::getline(std::cin, answer)) {
       throw Error(fmt::format("standard input ended before a shape for '{}'", input.name));
     }
-    if (const auto words = commaList(answer);
+    if (const auto words = split(answer, ",");
         words.size() == 1 && (words[0] == "n" || words[0] == "N")) {
       return {};
     }

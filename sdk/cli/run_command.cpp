@@ -1,12 +1,10 @@
 #include <fmt/format.h>
-#include <fmt/ranges.h>
-
-#include <algorithm>
-#include <charconv>
 
 #include "lamina/error.hpp"
+#include "sdk/cli/arguments.hpp"
 #include "sdk/cli/command.hpp"
 #include "sdk/cli/run_report.hpp"
+#include "sdk/cli/values.hpp"
 #include "weights/file.hpp"
 #include "weights/npy.hpp"
 
@@ -14,53 +12,6 @@ namespace lamina::cli {
 namespace {
 
 namespace fs = std::filesystem;
-using Inputs = std::multimap<std::string, Samples>;
-
-/// Reads `NAME=FILE` or `FILE`. Files without a name go to the inputs in order, or all to the only
-/// one.
-Inputs parseInputs(const std::vector<std::string>& words, const LayerModel& model) {
-  std::vector<std::string> names;
-  std::ranges::transform(model.inputs, std::back_inserter(names),
-                         [](const Binding& input) { return input.view.tensor; });
-  Inputs inputs;
-  std::vector<fs::path> unnamed;
-  for (const std::string& word : words) {
-    // Both a name and a path may hold '=', so the longest name that fits wins.
-    const auto fit = [&](const std::string& name) {
-      return word.starts_with(name + '=') ? name.size() + 1 : 0;
-    };
-    const std::string name = std::ranges::max(names, {}, fit);
-    std::error_code unreadable;
-    if (fit(name) > 0) {
-      inputs.emplace(name, fs::path(word.substr(fit(name))));
-    } else if (word.find('=') == std::string::npos || fs::exists(word, unreadable)) {
-      unnamed.emplace_back(word);
-    } else {
-      throw Error(fmt::format("'{}' is no file and names no input; the inputs are '{}'", word,
-                              fmt::join(names, "', '")));
-    }
-  }
-  if (!unnamed.empty() &&
-      (!inputs.empty() || (names.size() > 1 && unnamed.size() != names.size()))) {
-    throw Error(fmt::format(
-        "the model's inputs are '{}'; give one file for each in that order, or every file as "
-        "NAME=FILE",
-        fmt::join(names, "', '")));
-  }
-  for (size_t i = 0; i < unnamed.size(); ++i) {
-    inputs.emplace(names[i % names.size()], unnamed[i]);
-  }
-  return inputs;
-}
-
-int64_t parseTop(const std::string& word) {
-  int64_t top = 0;
-  const auto [stop, error] = std::from_chars(word.data(), word.data() + word.size(), top);
-  if (error != std::errc{} || stop != word.data() + word.size() || top < 1) {
-    throw Error(fmt::format("--top needs a whole number above 0, not '{}'", word));
-  }
-  return top;
-}
 
 /// Y.npy for one output; Y.0.npy, Y.1.npy and so on for several.
 std::vector<fs::path> outputFiles(const fs::path& path, size_t outputs) {
@@ -78,10 +29,9 @@ fs::path layerFile(const fs::path& folder, const std::string& layer) {
   return folder / (layer + ".npy");
 }
 
-void requireNoInput(const fs::path& file, const Inputs& inputs) {
-  std::error_code absent;
-  for (const auto& [name, samples] : inputs) {
-    if (fs::equivalent(file, std::get<fs::path>(samples), absent)) {
+void requireNoInput(const fs::path& file, const FilesByInput& inputs) {
+  for (const auto& [name, input] : inputs) {
+    if (isSameFile(file, input)) {
       throw Error(fmt::format("writing '{}' would replace an input", file.string()));
     }
   }
@@ -132,9 +82,10 @@ class Run : public Command {
   }
 
   Exit run(Format format) override {
-    const ScoreOptions options{.top = parseTop(top_), .everyLayer = !layersFolder_.empty()};
+    const ScoreOptions options{.top = parsePositive<int64_t>("--top", top_),
+                               .everyLayer = !layersFolder_.empty()};
     Scored result{.model = load(layers_), .layersFolder = layersFolder_};
-    const Inputs inputs = parseInputs(inputs_, result.model);
+    const FilesByInput inputs = parseInputFiles(inputs_, result.model);
     if (!output_.empty()) {
       result.files = outputFiles(output_, result.model.outputs.size());
     }
@@ -147,7 +98,7 @@ class Run : public Command {
       }
     }
 
-    result.scores = score(result.model, inputs, options);
+    result.scores = score(result.model, {inputs.begin(), inputs.end()}, options);
     if (options.everyLayer) {
       writeLayers(result.scores, layersFolder_);
     }

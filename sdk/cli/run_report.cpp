@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "sdk/cli/terminal.hpp"
+#include "weights/text.hpp"
 
 namespace lamina::cli {
 namespace {

@@ -4,8 +4,9 @@
 #include "lamina/script.hpp"
 #include "sdk/cli/command.hpp"
 #include "sdk/cli/report.hpp"
-#include "sdk/cli/terminal.hpp"
 #include "weights/atomic_file.hpp"
+#include "weights/file.hpp"
+#include "weights/text.hpp"
 
 namespace lamina::cli {
 namespace {
@@ -57,9 +58,7 @@ class Script : public Command {
  private:
   /// Gives the report.
   std::string write(const LoadScript& script) const {
-    std::error_code absent;
-    if (std::filesystem::equivalent(output_, layers_, absent) ||
-        std::filesystem::equivalent(output_, script.weights, absent)) {
+    if (isSameFile(output_, layers_) || isSameFile(output_, script.weights)) {
       throw Error(fmt::format("-o '{}' would replace a file of the model", output_));
     }
     writeFileAtomically(output_, script.program);

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "sdk/cli/report.hpp"
-#include "sdk/cli/terminal.hpp"
+#include "sdk/cli/shell_word.hpp"
 #include "weights/text.hpp"
 
 namespace lamina::cli {
@@ -166,8 +166,8 @@ Text textOf(const Verified& report) {
 Text textOf(const Refusal& report) {
   std::string out;
   const size_t count = report.obstacles.size();
-  addLine(out, "lamina: cannot convert {} exactly: {} obstacle{}; nothing was written",
-          report.source, count, count == 1 ? "" : "s");
+  addLine(out, "lamina: cannot convert {} exactly: {}; nothing was written", report.source,
+          counted(std::ssize(report.obstacles), "obstacle"));
   for (size_t i = 0; i < count; ++i) {
     const Obstacle& obstacle = report.obstacles[i];
     const std::string number = fmt::format("{}.", i + 1);

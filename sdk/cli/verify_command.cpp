@@ -4,6 +4,7 @@
 #include "sdk/cli/arguments.hpp"
 #include "sdk/cli/command.hpp"
 #include "sdk/cli/report.hpp"
+#include "weights/npy.hpp"
 
 namespace lamina::cli {
 namespace {
@@ -44,9 +45,10 @@ class Verify : public Command {
   Exit run(Format format) override {
     Graph graph = loadOnnx(source_);
     const LayerModel model = load(layers_);
-    const VerifyOptions options{.samples = readSamples(inputs_, model),
-                                .shapes = parseShapes(shapes_, graph),
-                                .everyLayer = everyLayer_};
+    VerifyOptions options{.shapes = parseShapes(shapes_, graph), .everyLayer = everyLayer_};
+    for (const auto& [input, file] : parseInputFiles(inputs_, model)) {
+      options.samples.emplace(input, readNpy(file));
+    }
     const Verified result{verify(std::move(graph), model, options), everyLayer_};
     print(result, format);
     return result.verification.passed() ? Exit::Done : Exit::Unverified;

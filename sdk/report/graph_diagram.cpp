@@ -7,6 +7,7 @@
 
 #include "sdk/report/diagram.hpp"
 #include "sdk/report/text.hpp"
+#include "weights/text.hpp"
 
 namespace lamina::report {
 namespace {

@@ -8,13 +8,9 @@
 namespace lamina::report {
 
 std::string escaped(std::string_view text) {
-  const std::string quoted = fmt::format("{:?}", text);
   std::string result;
-  for (size_t i = 1; i + 1 < quoted.size(); ++i) {
-    if (quoted[i] == '\\' && (quoted[i + 1] == '\\' || quoted[i + 1] == '"')) {
-      ++i;
-    }
-    switch (quoted[i]) {
+  for (const char c : printable(text)) {
+    switch (c) {
       case '&':
         result += "&amp;";
         break;
@@ -28,7 +24,7 @@ std::string escaped(std::string_view text) {
         result += "&quot;";
         break;
       default:
-        result += quoted[i];
+        result += c;
     }
   }
   return result;
@@ -43,10 +39,6 @@ std::string tailOf(std::string_view text, size_t most) {
     text.remove_prefix(1);  // the rest of a character
   }
   return fmt::format("…{}", text);
-}
-
-std::string counted(int64_t number, std::string_view noun) {
-  return fmt::format("{} {}{}", withThousands(number), noun, number == 1 ? "" : "s");
 }
 
 std::string shapeText(const MapShape& shape) {

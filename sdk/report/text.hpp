@@ -16,9 +16,6 @@ std::string escaped(std::string_view text);
 /// The last `most` bytes or a little fewer, since exporters name a node by its path.
 std::string tailOf(std::string_view text, size_t most);
 
-/// As in "1 layer" and "1,200 layers".
-std::string counted(int64_t number, std::string_view noun);
-
 /// As in "8×4×4", or "10" for 10×1×1.
 std::string shapeText(const MapShape& shape);
 /// As in "convo 3×3 /2, relu".

@@ -3,13 +3,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "lamina/error.hpp"
 #include "layers/geometry.hpp"
 #include "sdk/run/bitmap.hpp"
+#include "sdk/run/stack.hpp"
 #include "weights/file_source.hpp"
 #include "weights/npy.hpp"
+#include "weights/scan.hpp"
 
 namespace lamina {
 namespace {
@@ -25,12 +26,6 @@ bool startsWith(const ByteSource& file, std::string_view start) {
   std::string bytes(std::min(file.size(), std::ssize(start)), '\0');
   file.read(0, std::as_writable_bytes(std::span(bytes)));
   return bytes == start;
-}
-
-Shape withoutOnes(std::span<const int64_t> sizes) {
-  Shape shape(sizes.begin(), sizes.end());
-  std::erase(shape, 1);
-  return shape;
 }
 
 std::string firstOf(const std::vector<std::string>& names) {
@@ -123,16 +118,7 @@ int64_t Feed::countOf(const Content& content) const {
     }
     return 1;
   }
-  const std::span given(content.array.shape());
-  if (withoutOnes(given) == withoutOnes(wanted)) {
-    return 1;
-  }
-  if (!given.empty() && given[0] > 0 && withoutOnes(given.subspan(1)) == withoutOnes(wanted)) {
-    return given[0];
-  }
-  throw Error(fmt::format(
-      "its shape is {}; give one sample of shape {}, or a stack of them along the first axis",
-      toString(given), toString(wanted)));
+  return samplesIn(content.array.shape(), wanted);
 }
 
 LayerData Feed::pixelsOf(const ByteSource& file) {
@@ -152,7 +138,7 @@ LayerData Feed::nextRow() {
   std::vector<float> values(layer_.size());
   array_.readFloats(valuesRead_, values);
   valuesRead_ += layer_.size();
-  if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
+  if (!allFinite(values)) {
     throw Error("it holds NaN, infinity or a value too large for float32");
   }
   return toLayerOrder(input_.view, values);

@@ -8,6 +8,7 @@
 #include "layers/executor.hpp"
 #include "sdk/run/classes.hpp"
 #include "sdk/run/feed.hpp"
+#include "weights/scan.hpp"
 
 namespace lamina {
 namespace {
@@ -72,7 +73,7 @@ void addNotes(const LayerModel& model, const Binding& output, std::span<const fl
         "the values are the softmax of '{}', which the conversion added (--head exact omits it)",
         name));
   }
-  if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
+  if (!allFinite(values)) {
     notes.push_back(fmt::format("'{}' includes NaN or infinity", name));
   }
 }

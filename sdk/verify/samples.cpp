@@ -9,6 +9,9 @@
 #include <utility>
 
 #include "lamina/error.hpp"
+#include "sdk/run/stack.hpp"
+#include "weights/scan.hpp"
+#include "weights/text.hpp"
 
 namespace lamina {
 namespace {
@@ -65,38 +68,17 @@ class Noise {
   std::uniform_real_distribution<float> factor_{0.5F, 1.5F};
 };
 
-Shape withoutOnes(Shape shape) {
-  std::erase(shape, 1);
-  return shape;
-}
-
-int64_t samplesIn(const Shape& given, const SourceInput& input) {
-  const Shape one = withoutOnes(input.shape);
-  if (withoutOnes(given) == one) {
-    return 1;
-  }
-  if (!given.empty() && given[0] > 0 && withoutOnes({given.begin() + 1, given.end()}) == one) {
-    return given[0];
-  }
-  throw Error(fmt::format(
-      "the values for input '{}' have shape {}; give one sample of shape {}, or a stack of them "
-      "along the first axis",
-      input.name, toString(given), toString(input.shape)));
-}
-
 void appendSamples(const Tensor& given, const SourceInput& input, Rows& rows) {
-  const int64_t count = samplesIn(given.shape(), input);
+  const int64_t count = samplesIn(given.shape(), input.shape);
   std::vector<float> values(elementCount(input.shape));
   for (int64_t sample = 0; sample < count; ++sample) {
     given.readFloats(sample * std::ssize(values), values);
-    const bool finite = std::ranges::all_of(values, [](float x) { return std::isfinite(x); });
-    if (!finite) {
-      throw Error(fmt::format("the values for input '{}' include NaN or infinity", input.name));
+    if (!allFinite(values)) {
+      throw Error("it holds NaN or infinity");
     }
     rows.push_back(roundedTo(input.type, values));
     if (!isFloating(input.type) && rows.back() != values) {
-      throw Error(fmt::format("the values for input '{}' do not fit its type, {}", input.name,
-                              nameOf(input.type)));
+      throw Error(fmt::format("its values do not fit the type {}", nameOf(input.type)));
     }
   }
 }
@@ -111,7 +93,11 @@ SampleSet givenSamples(std::span<const SourceInput> inputs,
       throw Error(fmt::format("values are given for '{}', which is no input of the layers", name));
     }
     Rows& rows = set.inputs[input - inputs.begin()];
-    appendSamples(tensor, *input, rows);
+    try {
+      appendSamples(tensor, *input, rows);
+    } catch (const Error& error) {
+      throw Error(fmt::format("cannot use the array for input '{}': {}", name, error.what()));
+    }
     set.count = std::max(set.count, rows.size());
   }
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -147,9 +133,9 @@ SampleSet completed(SampleSet set, std::span<const SourceInput> inputs, const No
         fmt::format("{} samples of {}", set.count, floating ? range.name : "random integers");
     return set;
   }
-  set.description = fmt::format("{} given sample{}", given, given == 1 ? "" : "s");
+  set.description = counted(static_cast<int64_t>(given), "given sample");
   if (const size_t added = set.count - given; added > 0) {
-    set.description += fmt::format(" and {} variation{}", added, added == 1 ? "" : "s");
+    set.description += " and " + counted(static_cast<int64_t>(added), "variation");
   }
   if (!noisy.empty()) {
     set.description += fmt::format(", with noise for '{}'", fmt::join(noisy, "', '"));

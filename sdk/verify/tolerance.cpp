@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include "weights/scan.hpp"
 
 namespace lamina {
 namespace {
@@ -14,12 +15,8 @@ constexpr double kFloor = 5e-7;
 constexpr double kHalfPrecisionFactor = 100;
 constexpr double kNoiseFactor = 30;
 
-bool isFiniteRow(const std::vector<float>& row) {
-  return std::ranges::all_of(row, [](float value) { return std::isfinite(value); });
-}
-
 double largestDifference(const std::vector<float>& a, const std::vector<float>& b) {
-  if (a.size() != b.size() || !isFiniteRow(a)) {
+  if (a.size() != b.size() || !allFinite(a)) {
     return std::numeric_limits<double>::infinity();
   }
   double largest = 0;
@@ -31,7 +28,7 @@ double largestDifference(const std::vector<float>& a, const std::vector<float>& 
 
 }  // namespace
 
-bool isFinite(const Rows& rows) { return std::ranges::all_of(rows, isFiniteRow); }
+bool isFinite(const Rows& rows) { return std::ranges::all_of(rows, allFinite); }
 
 Deviation deviationOf(const Rows& actual, const Rows& expected) {
   Deviation deviation;

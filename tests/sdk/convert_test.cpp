@@ -51,7 +51,7 @@ TEST_F(Sdk, SummarisesAModelFromMemory) {
 }
 
 TEST_F(Sdk, NamesTheFilesAfterTheStem) {
-  const SavedFiles files = save(convert(write(classifier(), "net.v2.onnx")).model, folder / "out");
+  const ModelFiles files = save(convert(write(classifier(), "net.v2.onnx")).model, folder / "out");
   EXPECT_EQ(files.layers, folder / "out/net.v2.layers.json");
   EXPECT_EQ(files.weights, folder / "out/net.v2_weights.onnxmodel.h5");
   EXPECT_EQ(load(files.layers).name, "net.v2");

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -207,6 +208,14 @@ struct LayerModel {
   std::vector<std::string> labels;
   /// Quantisation of activations was dropped, so results differ from the ONNX model's.
   bool dequantized = false;
+};
+
+/// The two files that hold a LayerModel.
+struct ModelFiles {
+  /// NAME.layers.json
+  std::filesystem::path layers;
+  /// NAME_weights.onnxmodel.h5
+  std::filesystem::path weights;
 };
 
 /// The server's name for the layer's type, such as "groupconvo".

@@ -48,16 +48,9 @@ Conversion convertBytes(std::string onnx, std::string name, const ConvertOptions
 /// around a name do not count.
 std::vector<std::string> readLabels(const std::filesystem::path& file);
 
-struct SavedFiles {
-  /// NAME.layers.json
-  std::filesystem::path layers;
-  /// NAME_weights.onnxmodel.h5
-  std::filesystem::path weights;
-};
-
 /// Writes the server's two files into `folder`, which is created if need be. Either both replace
 /// an earlier pair, or Error is thrown and that pair stays.
-SavedFiles save(const LayerModel& model, const std::filesystem::path& folder);
+ModelFiles save(const LayerModel& model, const std::filesystem::path& folder);
 
 /// Reads a layers JSON and opens the weights beside it. Throws Error unless they are a legal pair.
 LayerModel load(const std::filesystem::path& layersJson);

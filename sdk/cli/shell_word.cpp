@@ -1,24 +1,9 @@
-#include "sdk/cli/terminal.hpp"
-
-#include <fmt/format.h>
+#include "sdk/cli/shell_word.hpp"
 
 #include <algorithm>
 #include <cctype>
 
 namespace lamina::cli {
-
-std::string printable(std::string_view text) {
-  // fmt's debug form does the escaping; its quotes, and the escapes that only they need, go.
-  const std::string quoted = fmt::format("{:?}", text);
-  std::string result;
-  for (size_t i = 1; i + 1 < quoted.size(); ++i) {
-    if (quoted[i] == '\\' && (quoted[i + 1] == '\\' || quoted[i + 1] == '"')) {
-      ++i;
-    }
-    result += quoted[i];
-  }
-  return result;
-}
 
 std::string shellWord(std::string_view text) {
   const auto isPlain = [](unsigned char c) {
