@@ -11,6 +11,7 @@
 #include "weights/file_source.hpp"
 #include "weights/fingerprint.hpp"
 #include "weights/pair_id.hpp"
+#include "weights/scan.hpp"
 #include "weights/weights_file.hpp"
 
 namespace lamina {
@@ -50,6 +51,28 @@ std::vector<WeightArray> arraysOf(const Layer& layer) {
   return {};
 }
 
+/// `weightsPath` says where the file is that the JSON names.
+LayerModel readPair(const std::filesystem::path& layersJson,
+                    const std::function<std::filesystem::path(const std::string&)>& weightsPath) {
+  const auto json = openFile(layersJson);
+  const auto openWeights = [&](const std::string& name) {
+    const auto source = openFile(weightsPath(name));
+    try {
+      return readWeights(source);
+    } catch (const Error& error) {
+      throw Error(fmt::format("its weights '{}': {}", name, error.what()));
+    }
+  };
+  try {
+    if (json->size() > kLargestJson) {
+      throw Error(fmt::format("a layers file has at most {} MB", kLargestJson >> 20));
+    }
+    return fromJson(readAll(*json), openWeights);
+  } catch (const Error& error) {
+    throw Error(fmt::format("cannot read '{}': {}", layersJson.string(), error.what()));
+  }
+}
+
 }  // namespace
 
 ModelFiles modelFilesIn(const std::filesystem::path& folder, const std::string& name) {
@@ -59,7 +82,8 @@ ModelFiles modelFilesIn(const std::filesystem::path& folder, const std::string& 
   return {folder / (name + ".layers.json"), folder / (name + "_weights.onnxmodel.h5")};
 }
 
-ModelFiles writeModel(const LayerModel& model, const std::filesystem::path& folder) {
+ModelFiles writeModel(const LayerModel& model, const std::filesystem::path& folder,
+                      const StagedCheck& check) {
   requireLegal(model);
   ModelFiles files = modelFilesIn(folder, model.name);
   const std::string weightsName = files.weights.filename().string();
@@ -81,28 +105,40 @@ ModelFiles writeModel(const LayerModel& model, const std::filesystem::path& fold
   stampId(transaction.stagedPath(0), id);
   const std::string json = toJson(model, weightsName, id);
   transaction.file(1).write(0, std::as_bytes(std::span(json)));
+  if (check) {
+    check([&] {
+      return readPair(transaction.stagedPath(1),
+                      [&](const std::string& /*name*/) { return transaction.stagedPath(0); });
+    });
+  }
   transaction.commit();
   return files;
 }
 
-LayerModel readModel(const std::filesystem::path& layersJson) {
-  const auto json = openFile(layersJson);
-  const auto openWeights = [&](const std::string& name) {
-    const auto source = openFile(layersJson.parent_path() / name);
-    try {
-      return readWeights(source);
-    } catch (const Error& error) {
-      throw Error(fmt::format("its weights '{}': {}", name, error.what()));
+void requireWritable(const LayerModel& model) {
+  requireLegal(model);
+  for (const Layer& layer : model.layers) {
+    for (const WeightArray& array : arraysOf(layer)) {
+      array.values.forEachBlock([&](int64_t /*firstRow*/, std::span<const float> values) {
+        if (!allFinite(values)) {
+          throw Error(fmt::format("layer '{}': its {} is not finite", layer.name, array.name));
+        }
+      });
     }
-  };
-  try {
-    if (json->size() > kLargestJson) {
-      throw Error(fmt::format("a layers file has at most {} MB", kLargestJson >> 20));
-    }
-    return fromJson(readAll(*json), openWeights);
-  } catch (const Error& error) {
-    throw Error(fmt::format("cannot read '{}': {}", layersJson.string(), error.what()));
   }
+}
+
+StoredModel readStoredModel(const std::filesystem::path& layersJson) {
+  StoredModel stored;
+  stored.model = readPair(layersJson, [&](const std::string& name) {
+    stored.weightsName = name;
+    return layersJson.parent_path() / name;
+  });
+  return stored;
+}
+
+LayerModel readModel(const std::filesystem::path& layersJson) {
+  return readStoredModel(layersJson).model;
 }
 
 }  // namespace lamina

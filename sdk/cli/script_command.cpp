@@ -43,7 +43,7 @@ class Script : public Command {
   }
 
   Exit run(Format format) override {
-    const LoadScript script = loadScript(layers_, options_);
+    const LoadScript script = makeLoadScript(layers_, options_);
     Text text{.result = output_.empty() ? script.program : write(script)};
     if (format == Format::Json) {
       text.result = script.plan;

@@ -8,6 +8,8 @@
 ///
 /// Failures are thrown as lamina::Error. Nothing prints or exits, and every function may be called
 /// from several threads at once.
+///
+/// This is the core only. Batches, pictures, cost and each graph tool have a header of their own.
 
 #include "lamina/conversion.hpp"
 #include "lamina/obstacle.hpp"

@@ -27,6 +27,7 @@ struct LoadScript {
 };
 
 /// Throws Error unless the layers JSON and the weights beside it are a legal pair.
-LoadScript loadScript(const std::filesystem::path& layersJson, const ScriptOptions& options = {});
+LoadScript makeLoadScript(const std::filesystem::path& layersJson,
+                          const ScriptOptions& options = {});
 
 }  // namespace lamina
