@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <random>
 #include <ranges>
 #include <set>
 
@@ -63,8 +62,10 @@ class Run {
     }
     runTasks(tasks_, options_, [this](size_t task, const Outcome& outcome) {
       if (!outcome.error.empty()) {
-        std::error_code ignored;
-        fs::remove_all(tasks_[task].trial, ignored);
+        clearLeftovers(tasks_[task].output.parent_path());  // the next models may need the room
+      }
+      for (const std::string& shape : outcome.reply.usedShapes) {
+        std::erase(report_.unusedShapes, shape);
       }
       add(entryOf(*sources_[task], tasks_[task].output, outcome));
     });
@@ -82,7 +83,6 @@ class Run {
  private:
   void plan(std::span<const Source> models) {
     const std::vector<Place> places = assignPlaces(models, folder_);
-    const std::string trialName = std::to_string(std::random_device()());
     ModelFlags modelFlags(options_.flagsByModel);
     for (size_t i = 0; i < models.size(); ++i) {
       BatchFlags flags = modelFlags.of(models[i]);
@@ -91,19 +91,20 @@ class Run {
       }
       const bool sharedShapes = !flags.contains("shape");
       flags.insert(options_.flags.begin(), options_.flags.end());
-      const fs::path state =
-          folder_ / kStateFolder / Fingerprint().add(places[i].name.native()).hex();
+      const std::string record = Fingerprint().add(places[i].name.native()).hex() + ".record";
       sources_.push_back(&models[i]);
       tasks_.push_back({.source = models[i].path,
                         .identity = models[i].identity,
                         .output = folder_ / places[i].name,
-                        .record = fs::path(state).concat(".record"),
-                        .trial = fs::path(state).concat(".trial") / trialName,
+                        .record = folder_ / kStateFolder / record,
                         .runId = options_.runId,
                         .sharedShapes = sharedShapes,
                         .flags = std::move(flags)});
     }
     report_.unmatched = modelFlags.unmatched();
+    if (const auto shapes = options_.flags.find("shape"); shapes != options_.flags.end()) {
+      report_.unusedShapes = shapes->second;
+    }
   }
 
   void add(BatchEntry entry) {
@@ -161,13 +162,14 @@ bool BatchReport::succeeded() const {
 BatchReport convertBatch(const std::vector<std::filesystem::path>& inputs,
                          const std::filesystem::path& folder, const BatchOptions& options) {
   batch::requireValid(folder, options);
+  const BatchOptions normalised = batch::withFlagsNormalised(options);
   std::vector<batch::Source> found = batch::findModels(inputs);
   if (found.empty()) {
     const auto names =
         std::views::transform(inputs, [](const auto& path) { return path.string(); });
     throw Error(fmt::format("there is no .onnx file in '{}'", fmt::join(names, "', '")));
   }
-  return batch::Run(folder, options).convert(std::move(found));
+  return batch::Run(folder, normalised).convert(std::move(found));
 }
 
 }  // namespace lamina

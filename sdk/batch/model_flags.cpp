@@ -1,13 +1,40 @@
 #include "sdk/batch/model_flags.hpp"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <string_view>
+
+#include "lamina/error.hpp"
+#include "weights/text.hpp"
 
 namespace lamina::batch {
 namespace {
 
 namespace fs = std::filesystem;
+
+/// Those of cli::ModelSettings, which gives them their meaning in the worker.
+constexpr std::string_view kFlags[] = {"shape",      "outputs", "head",     "strict", "dequantize",
+                                       "onnx-order", "preset",  "channels", "scale",  "mean",
+                                       "std",        "labels",  "verify"};
+
+std::string lettersOf(std::string_view name) {
+  std::string letters = lowered(name);
+  std::erase_if(letters, [](char c) { return c == '-' || c == '_' || c == ' '; });
+  return letters;
+}
+
+BatchFlags normalised(const BatchFlags& flags) {
+  BatchFlags result;
+  for (const auto& [spelling, values] : flags) {
+    if (const auto [entry, isNew] = result.emplace(flagNamed(spelling), values); !isNew) {
+      throw Error(fmt::format("'{}' is given twice", entry->first));
+    }
+  }
+  return result;
+}
 
 /// Every end of the model's paths, with and without the extension: "m", "m.onnx", "a/m" and so on.
 std::vector<std::string> namesOf(const Source& model) {
@@ -27,6 +54,23 @@ std::vector<std::string> namesOf(const Source& model) {
 }
 
 }  // namespace
+
+std::string flagNamed(const std::string& spelling) {
+  const auto* found = std::ranges::find(kFlags, lettersOf(spelling), lettersOf);
+  if (found == std::end(kFlags)) {
+    throw Error(
+        fmt::format("there is no option '{}'; there are {}", spelling, fmt::join(kFlags, ", ")));
+  }
+  return std::string(*found);
+}
+
+BatchOptions withFlagsNormalised(BatchOptions options) {
+  options.flags = normalised(options.flags);
+  for (auto& [model, flags] : options.flagsByModel) {
+    flags = normalised(flags);
+  }
+  return options;
+}
 
 ModelFlags::ModelFlags(const std::map<std::string, BatchFlags>& byModel) : byModel_(byModel) {
   for (const auto& [key, flags] : byModel) {

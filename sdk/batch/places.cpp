@@ -2,8 +2,9 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
+#include <map>
 #include <optional>
+#include <set>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -105,31 +106,45 @@ class Assignment {
     for (size_t i = 0; i < models_.size(); ++i) {
       byIdentity.emplace(models_[i].identity.string(), i);
     }
-    std::unordered_map<std::string, std::vector<size_t>> absentByRelative;
+    std::set<size_t> absent;
     for (size_t number = 0; number < claims_.size(); ++number) {
       if (const auto found = byIdentity.find(claims_[number].identity); found != byIdentity.end()) {
         numbers_[found->second] = number;
       } else {
-        absentByRelative[claims_[number].relative].push_back(number);
+        absent.insert(number);
       }
     }
-    for (size_t i = 0; i < models_.size(); ++i) {
-      if (numbers_[i] == kNone) {
-        inherit(i, absentByRelative[models_[i].relative.string()]);
-      }
-    }
+    // A link that now leads to another store keeps its places, and so does a store that has moved.
+    inherit(
+        absent, [](const Claim& claim) { return claim.relative + '\0' + claim.spelling; },
+        [](const Claim& /*claim*/) { return true; });
+    inherit(
+        absent, [](const Claim& claim) { return claim.relative; },
+        [](const Claim& claim) { return isGone(claim.identity); });
   }
 
-  /// A store that has moved, or a link that now leads to another, keeps its places.
-  void inherit(size_t model, std::vector<size_t>& candidates) {
-    const std::string spelling = claimOf(models_[model], {}).spelling;
-    const auto found = std::ranges::find_if(candidates, [&](size_t number) {
-      return claims_[number].spelling == spelling || isGone(claims_[number].identity);
-    });
-    if (found != candidates.end()) {
-      claims_[*found] = claimOf(models_[model], claims_[*found].place);
-      numbers_[model] = *found;
-      candidates.erase(found);
+  /// Gives each model without a place the first free one of `absent` that has the same key. No
+  /// claim is tried twice, since in many stores all models have one name.
+  void inherit(std::set<size_t>& absent, std::string (*keyOf)(const Claim&),
+               bool (*isFree)(const Claim&)) {
+    std::multimap<std::string, size_t> untried;
+    for (const size_t number : absent) {
+      untried.emplace(keyOf(claims_[number]), number);
+    }
+    for (size_t i = 0; i < models_.size() && !untried.empty(); ++i) {
+      if (numbers_[i] != kNone) {
+        continue;
+      }
+      const std::string key = keyOf(claimOf(models_[i], {}));
+      auto next = untried.lower_bound(key);
+      while (numbers_[i] == kNone && next != untried.end() && next->first == key) {
+        if (Claim& claim = claims_[next->second]; isFree(claim)) {
+          claim = claimOf(models_[i], claim.place);
+          numbers_[i] = next->second;
+          absent.erase(next->second);
+        }
+        next = untried.erase(next);
+      }
     }
   }
 

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 #include <poll.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -10,24 +9,16 @@
 #include <cmath>
 #include <memory>
 #include <system_error>
-#include <thread>
 #include <vector>
 
 #include "lamina/error.hpp"
 #include "sdk/batch/process.hpp"
+#include "weights/parallel.hpp"
 
 namespace lamina::batch {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-
-/// Those that this process may use, which under a job scheduler are not all.
-size_t processorCount() {
-  cpu_set_t allowed{};
-  return ::sched_getaffinity(0, sizeof allowed, &allowed) == 0
-             ? CPU_COUNT(&allowed)
-             : std::max(std::thread::hardware_concurrency(), 1U);
-}
 
 struct Job {
   std::unique_ptr<WorkerProcess> worker;
@@ -53,6 +44,7 @@ class Pool {
       for (size_t i = jobs_.size(); i-- > 0;) {
         if (std::optional<Outcome> outcome = advance(jobs_[i], events[i].revents != 0)) {
           if (outcome->error.empty() && !outcome->reply.spent) {
+            jobs_[i].worker->forgetMessages();
             idle_.push_back(std::move(jobs_[i].worker));
           }
           ended.emplace_back(jobs_[i].task, std::move(*outcome));

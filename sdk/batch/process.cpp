@@ -15,6 +15,7 @@
 
 #include "lamina/error.hpp"
 #include "sdk/batch/protocol.hpp"
+#include "weights/text.hpp"
 
 namespace lamina::batch {
 namespace {
@@ -27,17 +28,7 @@ std::pair<File, File> socketsFor(const std::filesystem::path& program) {
   return {File(ends[0], program), File(ends[1], program)};
 }
 
-}  // namespace
-
-WorkerProcess::WorkerProcess(const std::filesystem::path& program)
-    : WorkerProcess(program, socketsFor(program)) {}
-
-WorkerProcess::WorkerProcess(const std::filesystem::path& program, std::pair<File, File> ends)
-    : socket_(std::move(ends.first)),
-      process_(program, {"lamina", kWorkerCommand}, {.in = ends.second.descriptor()}) {}
-
-std::string WorkerProcess::causeOfDeath() {
-  const int status = process_.stop();
+std::string describeEnd(int status) {
   if (!WIFSIGNALED(status)) {
     return fmt::format("its process ended without a result, with status {}", WEXITSTATUS(status));
   }
@@ -46,6 +37,23 @@ std::string WorkerProcess::causeOfDeath() {
     return "its process was killed, as happens when the system runs out of memory";
   }
   return fmt::format("its process was ended by signal {} ({})", signal, ::strsignal(signal));
+}
+
+}  // namespace
+
+WorkerProcess::WorkerProcess(const std::filesystem::path& program)
+    : WorkerProcess(program, socketsFor(program)) {}
+
+WorkerProcess::WorkerProcess(const std::filesystem::path& program, std::pair<File, File> ends)
+    : socket_(std::move(ends.first)),
+      process_(program, {"lamina", kWorkerCommand},
+               {.in = ends.second.descriptor(), .errors = messages_.descriptor()}) {}
+
+std::string WorkerProcess::causeOfDeath() {
+  constexpr size_t kLongestLine = 500;
+  const std::string end = describeEnd(process_.stop());
+  const std::vector<std::string> lines = split(messages_.content(), "\n");
+  return lines.empty() ? end : fmt::format("{}: {}", end, lines.back().substr(0, kLongestLine));
 }
 
 void becomeWorker() {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "sdk/child_process.hpp"
+#include "sdk/memory_file.hpp"
 #include "weights/file.hpp"
 
 namespace lamina::batch {
@@ -17,13 +18,16 @@ class WorkerProcess {
 
   int socket() const { return socket_.descriptor(); }
 
-  /// Collects a worker that has closed its socket, and says how it ended.
+  /// Collects a worker that has closed its socket, and says how it ended and what it last said.
   std::string causeOfDeath();
+  /// What it said of one model is no cause of its death over the next.
+  void forgetMessages() const { messages_.clear(); }
 
  private:
   WorkerProcess(const std::filesystem::path& program, std::pair<File, File> ends);
 
   File socket_;
+  MemoryFile messages_;
   ChildProcess process_;
 };
 

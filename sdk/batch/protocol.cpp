@@ -33,27 +33,24 @@ Fields toFields(const BatchFlags& flags) {
 }
 
 Fields toFields(const Task& task) {
-  Fields fields{std::string(version()),
-                task.source,
-                task.identity,
-                task.output,
-                task.record,
-                task.trial,
-                task.runId,
-                fieldOf(task.sharedShapes)};
+  Fields fields{
+      std::string(version()),    task.source, task.identity, task.output, task.record, task.runId,
+      fieldOf(task.sharedShapes)};
   const Fields flags = toFields(task.flags);
   fields.insert(fields.end(), flags.begin(), flags.end());
   return fields;
 }
 
 Fields toFields(const Reply& reply) {
-  return {std::string(version()), reply.json, fieldOf(reply.unchanged), fieldOf(reply.spent)};
+  Fields fields{std::string(version()), reply.json, fieldOf(reply.unchanged), fieldOf(reply.spent)};
+  fields.insert(fields.end(), reply.usedShapes.begin(), reply.usedShapes.end());
+  return fields;
 }
 
 Task taskOf(const Fields& fields) {
-  constexpr size_t kFirstFlag = 8;
+  constexpr size_t kFirstFlag = 7;
   requireOurs(fields, kFirstFlag);
-  Task task{fields[1], fields[2], fields[3], fields[4], fields[5], fields[6], !fields[7].empty()};
+  Task task{fields[1], fields[2], fields[3], fields[4], fields[5], !fields[6].empty()};
   for (size_t i = kFirstFlag; i + 1 < fields.size(); i += 2) {
     task.flags[fields[i]].push_back(fields[i + 1]);
   }
@@ -62,7 +59,8 @@ Task taskOf(const Fields& fields) {
 
 Reply replyOf(const Fields& fields) {
   requireOurs(fields, 4);
-  return {fields[1], !fields[2].empty(), !fields[3].empty()};
+  return {fields[1], !fields[2].empty(), !fields[3].empty(),
+          Fields(fields.begin() + 4, fields.end())};
 }
 
 bool sendFields(int socket, const Fields& fields) {

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 #include <string>
-#include <string_view>
+#include <vector>
 
 #include "lamina/batch.hpp"
 #include "sdk/batch/fields.hpp"
@@ -21,8 +21,6 @@ struct Task {
   std::filesystem::path output;
   /// The file that remembers the last conversion.
   std::filesystem::path record;
-  /// Where files wait to be verified. Its parent folder belongs to this model alone.
-  std::filesystem::path trial;
   std::string runId;
   /// The shapes were given for all models, so some may not be meant for this one.
   bool sharedShapes = false;
@@ -35,6 +33,8 @@ struct Reply {
   bool unchanged = false;
   /// After this failure, the worker should not be trusted with another model.
   bool spent = false;
+  /// Those of the shapes for all models that apply to this one.
+  std::vector<std::string> usedShapes;
 };
 
 Fields toFields(const Task& task);

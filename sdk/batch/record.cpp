@@ -12,7 +12,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kFormat = "lamina-record 1";
+constexpr const char* kFormat = "lamina-record 2";
 
 /// Without the device and inode, which differ between the machines that share a file system.
 std::string stampOf(const fs::path& file) {
@@ -52,12 +52,13 @@ std::optional<fs::path> Stamps::changed() const {
 }
 
 std::optional<Record> Record::readIfCurrent(const Task& task) {
-  constexpr size_t kFirstSource = 6;
+  constexpr size_t kFirstSource = 7;
   const Fields fields = readFields(task.record).value_or(Fields{});
   if (fields.size() <= kFirstSource || fields[0] != kFormat || fields[1] != stampOfOutputs(task)) {
     return std::nullopt;
   }
-  Record record{fields[2], !fields[3].empty(), fields[4], fields[5]};
+  Record record{fields[2], !fields[3].empty(), fields[4], fields[5],
+                decode(fields[6]).value_or(Fields{})};
   for (size_t i = kFirstSource; i + 1 < fields.size(); i += 2) {
     record.sources.files_.emplace_back(fields[i], fields[i + 1]);
   }
@@ -68,7 +69,8 @@ std::optional<Record> Record::readIfCurrent(const Task& task) {
 }
 
 std::string Record::serialise(const Task& task) const {
-  Fields fields{kFormat, stampOfOutputs(task), recipe, verified ? "verified" : "", runId, json};
+  Fields fields{kFormat, stampOfOutputs(task), recipe, verified ? "verified" : "", runId,
+                json,    encode(usedShapes)};
   for (const auto& [file, stamp] : sources.files_) {
     fields.insert(fields.end(), {file.string(), stamp});
   }

@@ -31,6 +31,8 @@ struct Record {
   bool verified = false;
   std::string runId;
   std::string json;
+  /// As in Reply.
+  std::vector<std::string> usedShapes;
   /// The model and its external data.
   Stamps sources;
 

@@ -84,15 +84,18 @@ std::string verificationFailure(const Json& result) {
 }
 
 /// One line for each model, which suits grep.
-std::string reportText(const std::vector<std::string_view>& entries,
-                       const std::vector<std::string>& unmatched = {}) {
+std::string reportText(const std::vector<std::string_view>& entries, const BatchReport& run = {}) {
   std::string text = R"({"format": "lamina-batch-report", "version": 1, "models": [)";
   const char* separator = "\n  ";
   for (const std::string_view entry : entries) {
     text.append(separator).append(entry);
     separator = ",\n  ";
   }
-  return text + "\n]" + (unmatched.empty() ? "" : R"(, "unmatched": )" + dump(unmatched)) + "}\n";
+  const auto listed = [](const char* key, const std::vector<std::string>& values) {
+    return values.empty() ? "" : fmt::format(R"(, "{}": {})", key, dump(values));
+  };
+  return text + "\n]" + listed("unmatched", run.unmatched) +
+         listed("unusedShapes", run.unusedShapes) + "}\n";
 }
 
 }  // namespace
@@ -138,7 +141,7 @@ std::string reportOf(const BatchReport& report) {
   for (const BatchEntry& entry : report.models) {
     texts.emplace_back(entry.json);
   }
-  return reportText(texts, report.unmatched);
+  return reportText(texts, report);
 }
 
 void mergeIntoReport(std::span<const BatchEntry> entries, const fs::path& folder) {

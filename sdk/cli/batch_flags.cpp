@@ -1,14 +1,12 @@
 #include "sdk/cli/batch_flags.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
-#include <set>
 
-#include "sdk/batch/search.hpp"
-#include "weights/file_source.hpp"
+#include "sdk/batch/model_flags.hpp"
+#include "sdk/cli/settings_file.hpp"
 #include "weights/text.hpp"
 
 namespace lamina::cli {
@@ -17,28 +15,14 @@ namespace {
 namespace fs = std::filesystem;
 using Json = nlohmann::json;
 
-constexpr int64_t kLargestFile = 64 << 20;
-constexpr int kDeepestNesting = 8;
 constexpr const char* kExample = R"({"resnet.onnx": {"shape": "1,3,224,224", "strict": true}})";
 
 std::string nameOf(const Parameter& parameter) {
   return parameter.names.substr(parameter.names.rfind("--") + 2);
 }
 
-/// "--onnx-order", "onnx_order" and "onnxOrder" are one option.
 const Parameter& parameterNamed(const std::string& name, const std::vector<Parameter>& parameters) {
-  const auto letters = [](std::string text) {
-    std::erase_if(text, [](char c) { return c == '-' || c == '_' || c == ' '; });
-    return lowered(std::move(text));
-  };
-  std::vector<std::string> names;
-  for (const Parameter& parameter : parameters) {
-    names.push_back(nameOf(parameter));
-    if (letters(names.back()) == letters(name)) {
-      return parameter;
-    }
-  }
-  throw Error(fmt::format("there is no option '{}'; there are {}", name, fmt::join(names, ", ")));
+  return *std::ranges::find(parameters, batch::flagNamed(name), nameOf);
 }
 
 /// A list of numbers is one value, as it is on the command line.
@@ -90,31 +74,6 @@ BatchFlags flagsOf(const Json& options, const fs::path& folder) {
   }
   ModelSettings(flags).conversion.validate();
   return flags;
-}
-
-/// The parser alone would let the last of two equal keys win.
-Json parse(const std::string& text) {
-  std::vector<std::set<std::string>> keys;
-  const auto check = [&](int depth, Json::parse_event_t event, const Json& parsed) {
-    if (depth > kDeepestNesting) {
-      throw Error("it is nested too deeply");
-    }
-    if (event == Json::parse_event_t::object_start) {
-      keys.emplace_back();
-    } else if (event == Json::parse_event_t::object_end) {
-      keys.pop_back();
-    } else if (event == Json::parse_event_t::key &&
-               !keys.back().insert(parsed.get<std::string>()).second) {
-      throw Error(fmt::format("{} is given twice", parsed.dump()));
-    }
-    return true;
-  };
-  try {
-    return Json::parse(text, check, /*allow_exceptions=*/true, /*ignore_comments=*/true);
-  } catch (const Json::exception& error) {
-    const std::string_view message = error.what();
-    throw Error(fmt::format("it is not JSON in UTF-8: {}", message.substr(message.find(' ') + 1)));
-  }
 }
 
 std::string modelKey(std::string key) {
@@ -170,27 +129,22 @@ BatchFlags ModelSettings::flags() {
 }
 
 std::map<std::string, BatchFlags> readOptionsFile(const fs::path& file) {
-  const auto source = openFile(file);
-  std::string where;
-  try {
-    if (source->size() > kLargestFile) {
-      throw Error(fmt::format("it is larger than {} MB", kLargestFile >> 20));
-    }
-    const Json models = parse(readAll(*source));
+  std::map<std::string, BatchFlags> byModel;
+  readSettings(file, [&](const Json& models) {
     if (!models.is_object()) {
       throw Error(fmt::format("it needs an object with a key for each model, as in {}", kExample));
     }
-    std::map<std::string, BatchFlags> byModel;
-    for (const auto& [key, options] : models.items()) {
-      where = fmt::format(", at '{}'", key);
-      if (!byModel.emplace(modelKey(key), flagsOf(options, file.parent_path())).second) {
-        throw Error("it is given twice");
+    for (const auto& [key, options] : models.get_ref<const Json::object_t&>()) {
+      try {
+        if (!byModel.emplace(modelKey(key), flagsOf(options, file.parent_path())).second) {
+          throw Error("it is given twice");
+        }
+      } catch (const Error& error) {
+        throw Error(fmt::format("at '{}': {}", key, error.what()));
       }
     }
-    return byModel;
-  } catch (const Error& error) {
-    throw Error(fmt::format("cannot use '{}'{}: {}", file.string(), where, error.what()));
-  }
+  });
+  return byModel;
 }
 
 }  // namespace lamina::cli

@@ -142,6 +142,10 @@ Text textOf(const BatchReport& report) {
   for (const std::string& key : report.unmatched) {
     text.message += fmt::format("lamina: '{}' in --options matches no model\n", printable(key));
   }
+  for (const std::string& shape : report.unusedShapes) {
+    text.message += fmt::format(
+        "lamina: --shape '{}' fits the open sizes of no model of this run\n", printable(shape));
+  }
   return text;
 }
 

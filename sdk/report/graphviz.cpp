@@ -2,18 +2,15 @@
 
 #include <dlfcn.h>
 #include <fmt/format.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
-#include <algorithm>
-#include <cerrno>
 #include <cstdlib>
 #include <filesystem>
 #include <thread>
 
 #include "lamina/error.hpp"
 #include "sdk/child_process.hpp"
-#include "weights/file.hpp"
+#include "sdk/memory_file.hpp"
 
 namespace lamina::report {
 namespace {
@@ -34,21 +31,6 @@ std::string findDot() {
   return "dot";
 }
 
-/// Unlike a pipe, it never fills, so neither process can block the other.
-File memoryFile() {
-  const int descriptor = memfd_create("lamina", MFD_CLOEXEC);
-  if (descriptor < 0) {
-    throwFileError("create", "a file in memory", errno);
-  }
-  return {descriptor, "a file in memory"};
-}
-
-std::string contentOf(const File& file) {
-  std::string content(std::max<off_t>(0, lseek(file.descriptor(), 0, SEEK_END)), '\0');
-  file.read(0, std::as_writable_bytes(std::span(content)));
-  return content;
-}
-
 ChildProcess startDot(std::vector<std::string> words, const ChildProcess::Streams& streams) {
   const std::string program = findDot();
   words.insert(words.begin(), program);
@@ -64,9 +46,9 @@ ChildProcess startDot(std::vector<std::string> words, const ChildProcess::Stream
 
 std::string runGraphviz(std::string_view graph, std::vector<std::string> arguments,
                         std::chrono::milliseconds limit) {
-  const File in = memoryFile();
-  const File out = memoryFile();
-  const File messages = memoryFile();
+  const MemoryFile in;
+  const MemoryFile out;
+  const MemoryFile messages;
   in.write(0, std::as_bytes(std::span(graph)));
   ChildProcess dot =
       startDot(std::move(arguments), {in.descriptor(), out.descriptor(), messages.descriptor()});
@@ -79,9 +61,9 @@ std::string runGraphviz(std::string_view graph, std::vector<std::string> argumen
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }
-  std::string picture = contentOf(out);
+  std::string picture = out.content();
   if (dot.stop() != 0 || picture.empty()) {
-    const std::string said = contentOf(messages).substr(0, 1000);
+    const std::string said = messages.content().substr(0, 1000);
     throw Error(fmt::format("Graphviz failed: {}", said.empty() ? "it gave no reason" : said));
   }
   return picture;

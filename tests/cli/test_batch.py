@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -83,6 +84,17 @@ def test_ranks_obstacles_by_the_models_that_they_block(lamina, save_model, dense
     assert "\x1b" not in done.stderr
     assert saved_report()["store/a.onnx"]["obstacles"][0]["op"] == "NonZero"
     assert "not a regular file" in saved_report()["store/pipe.onnx"]["error"]
+
+
+def test_obstacles_of_other_domains_are_counted_apart(lamina, save_model, tmp_path):
+    for name, domain in [("a", ""), ("b", "own")]:
+        nodes = [make_node("NonZero", ["x"], ["y"], domain=domain)]
+        model = onnx.load(tmp_path / save_model(nodes, {"x": [1, 4]}, ["y"]))
+        model.opset_import.add(domain="own", version=1)
+        onnx.save(model, tmp_path / f"{name}.onnx")
+    table = lamina("batch", "a.onnx", "b.onnx", "-o", "out", status=1).stdout
+    rows = [line.split()[:2] for line in table.splitlines() if "NonZero" in line]
+    assert rows == [["NonZero", "1"], ["own:NonZero", "1"]]
 
 
 def rewrite_in_disguise(path):
@@ -168,7 +180,7 @@ def test_failed_verification_leaves_the_earlier_result(batch, dense, save_model)
     assert entry["status"] == "failed"
     assert "NaN or infinity" in entry["error"]
     assert widths() == {"m": 3}
-    assert not list(Path("out").rglob("*.trial"))
+    assert not list(Path("out").rglob(".lamina-staging"))
 
 
 def test_equal_names_keep_their_places(batch, dense):
@@ -197,6 +209,19 @@ def test_a_moved_or_relinked_store_keeps_its_places(batch, dense):
         batch("current")
         assert widths() == {"m": width}
         assert list(saved_report()) == ["current/m.onnx"]
+
+
+def test_models_of_one_name_are_placed_in_linear_time(batch, dense):
+    def seconds(store):
+        sources = [f"{store}/{i}/m.onnx" for i in range(2000)]
+        dense(*sources)
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        batch(*sources, "--shard", "1/10000")
+        after = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+    first = seconds("a")
+    assert seconds("b") < 4 * first + 1
 
 
 def test_odd_trees(lamina, dense):
@@ -258,6 +283,16 @@ def test_a_shared_shape_goes_where_it_fits(batch, save_model):
     assert "fixes axis 2" in entry["error"]
 
 
+def test_a_shared_shape_that_fits_no_model_is_named(lamina, save_model):
+    save_model([make_node("Relu", ["x"], ["y"])], {"x": [1, "length"]}, ["y"])
+    words = ["--shape", "x=1,7", "--shape", "typo=1,7", "--json"]
+    for status in ("converted", "unchanged"):
+        done = lamina("batch", "m.onnx", "-o", "out", *words)
+        report = json.loads(done.stdout)
+        assert (report["models"][0]["status"], report["unusedShapes"]) == (status, ["typo=1,7"])
+        assert "--shape 'typo=1,7' fits" in done.stderr
+
+
 def test_options_by_model(lamina, dense):
     dense("store/m.onnx", "store/a/m.onnx", "store/a/n.onnx", "store/b/n.onnx", "store/b/o.onnx")
     Path("config").mkdir()
@@ -288,8 +323,8 @@ def test_options_by_model(lamina, dense):
     ("wrong", "message"),
     [
         (["absent"], "cannot open 'absent'"),
-        (["--jobs", "0"], "--jobs '0'"),
-        (["--timeout", "nan"], "--timeout 'nan'"),
+        (["--jobs", "0"], "--jobs needs a whole number"),
+        (["--timeout", "nan"], "--timeout needs a number"),
         (["--shard", "2"], "I/N"),
         (["--shard", "3/2"], "no shard 3 of 2"),
         (["--shard", "0/0"], "no shard 0 of 0"),

@@ -13,6 +13,8 @@ from pathlib import Path
 
 import onnx
 import pytest
+from confined import run_with_mounts
+from stepping import Stepped
 
 
 @pytest.fixture
@@ -76,7 +78,7 @@ def failures():
 
 
 def leftovers():
-    return [*Path("out").rglob(".lamina-staging"), *Path("out").rglob("*.trial")]
+    return list(Path("out").rglob(".lamina-staging"))
 
 
 @pytest.mark.parametrize(
@@ -91,6 +93,80 @@ def test_a_crash_fails_one_model(busy, number, message):
     [error], count = failures()
     assert message in error
     assert (batch.returncode, count, leftovers()) == (1, 40, [])
+
+
+def pair_in(folder):
+    return [Path(folder, f).read_bytes() for f in ("m.layers.json", "m_weights.onnxmodel.h5")]
+
+
+def open_files(process_id):
+    for link in Path(f"/proc/{process_id}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            yield link.readlink()
+
+
+@pytest.fixture
+def about_to_write(start, dense, program):
+    """Hold a batch whose worker has converted store/m.onnx, by keeping the lock of its files."""
+
+    @contextlib.contextmanager
+    def hold(*words):
+        with Stepped([program, "convert", "store/m.onnx", "-o", "out"], ".") as writer:
+            writer.run_until(lambda: list(Path("out/.lamina-staging").glob("*.new0")))
+            [lock] = Path("out/.lamina-staging").resolve().glob("*.lock")
+            batch = start(*words)
+            worker = wait_until(lambda: serving_worker(batch))
+            wait_until(lambda: lock in open_files(worker))
+            yield worker
+        assert batch.wait() == 1
+
+    return hold
+
+
+@pytest.mark.parametrize("words", [[], ["--verify"]])
+def test_a_source_that_changes_leaves_the_earlier_result(start, dense, about_to_write, words):
+    dense("store/m.onnx")
+    assert start().wait() == 0
+    earlier = pair_in("out")
+    dense("store/m.onnx", "newer.onnx", width=5)
+    with about_to_write(*words):
+        Path("newer.onnx").replace("store/m.onnx")
+    [error], _ = failures()
+    assert "changed while it was in use" in error
+    assert (pair_in("out"), leftovers()) == (earlier, [])
+
+
+def test_a_crash_is_reported_with_the_last_words(dense, about_to_write):
+    dense("store/m.onnx")
+    with about_to_write() as worker:
+        resource.prlimit(worker, resource.RLIMIT_CORE, (0, 0))
+        Path(f"/proc/{worker}/fd/2").write_text("first\n  what(): last\n")
+        os.kill(worker, signal.SIGABRT)
+    assert failures() == (["its process was ended by signal 6 (Aborted): what(): last"], 1)
+
+
+def run_on_small_disk(*words):
+    """Convert `store` into a copy of `out` on a disk of 1 MB, then copy that back."""
+    return run_with_mounts(
+        ".",
+        "mkdir disk && mount -t tmpfs -o size=1m tmpfs disk && cp -a out/. disk",
+        f'"$0" batch store -o disk {" ".join(words)}; status=$?; rm -r out; cp -a disk out; '
+        "exit $status",
+    )
+
+
+@pytest.mark.parametrize("words", [[], ["--verify"]])
+def test_a_full_disk_fails_the_model_that_does_not_fit(start, dense, words):
+    dense("store/m.onnx")
+    assert start().wait() == 0
+    earlier = pair_in("out")
+    dense("store/m.onnx", width=100_000)
+    dense("store/z.onnx")
+    assert run_on_small_disk("--jobs", "1", *words).returncode == 1
+    [error], count = failures()
+    assert "No space left on device" in error
+    assert (count, pair_in("out"), leftovers()) == (2, earlier, [])
+    assert start().wait() == 0
 
 
 def test_a_hang_fails_one_model(busy):

@@ -16,6 +16,7 @@ namespace lamina {
 
 /// Options of `lamina convert` without their dashes, each with its values as they would be typed:
 /// {{"shape", {"image=1,3,224,224"}}, {"strict", {"true"}}}. No value means the default.
+/// "onnx-order", "onnx_order" and "onnxOrder" are one option.
 using BatchFlags = std::map<std::string, std::vector<std::string>>;
 
 enum class BatchStatus { Converted, Unchanged, Refused, Failed };
@@ -62,14 +63,17 @@ struct BatchReport {
   std::filesystem::path file;
   /// The keys of `flagsByModel` that matched no model.
   std::vector<std::string> unmatched;
+  /// The shapes of `flags` that applied to no model of this call.
+  std::vector<std::string> unusedShapes;
 
   /// Whether every model is converted or unchanged.
   bool succeeded() const;
 };
 
 /// Converts the given files, and the .onnx files under the given folders, into the same tree under
-/// `folder`. Skips what is up to date there. A model's failure is an entry of the report; Error is
-/// thrown if an input is missing, there is no model, or the report cannot be written.
+/// `folder`. Skips what is up to date there. A model's failure, as from an option's wrong value, is
+/// an entry of the report. Error is thrown if an option is unknown or repeated, an input is
+/// missing, there is no model, or the report cannot be written.
 BatchReport convertBatch(const std::vector<std::filesystem::path>& inputs,
                          const std::filesystem::path& folder, const BatchOptions& options = {});
 

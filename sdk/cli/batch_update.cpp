@@ -1,0 +1,173 @@
+#include "sdk/cli/batch_update.hpp"
+
+#include <fmt/format.h>
+
+#include <filesystem>
+#include <map>
+#include <utility>
+
+#include "converters/graph/queries.hpp"
+#include "lamina/lamina.hpp"
+#include "layers/files.hpp"
+#include "sdk/batch/record.hpp"
+#include "sdk/cli/batch_flags.hpp"
+#include "sdk/cli/report.hpp"
+#include "weights/atomic_file.hpp"
+#include "weights/fingerprint.hpp"
+
+namespace lamina::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using batch::Record;
+using batch::Reply;
+using batch::Task;
+
+/// Keeps files that fail verification from replacing earlier ones.
+struct Unverified : std::exception {};
+
+/// As `convert`, but a refusal's operators have their domains, since a batch counts by operator.
+Conversion convertNamingDomains(Graph graph, const std::string& name,
+                                const ConvertOptions& options) {
+  std::map<std::pair<std::string, std::string>, std::string> qualified;
+  for (const Node* node : graph.nodes()) {
+    if (!node->domain.empty()) {
+      qualified[{originOf(*node), node->op}] = qualifiedOp(*node);
+    }
+  }
+  try {
+    return convert(std::move(graph), name, options);
+  } catch (const Refused& refused) {
+    std::vector<Obstacle> obstacles = refused.obstacles();
+    for (Obstacle& obstacle : obstacles) {
+      if (const auto op = qualified.find({obstacle.node, obstacle.op}); op != qualified.end()) {
+        obstacle.op = op->second;
+      }
+    }
+    throw Refused(std::move(obstacles), refused.convertibleOutputs());
+  }
+}
+
+class Update {
+ public:
+  explicit Update(Task task) : task_(std::move(task)), settings_(task_.flags) {
+    BatchFlags flags = settings_.flags();
+    flags.erase("verify");  // verified files serve a run that does not ask for it
+    if (std::vector<std::string>& labels = flags["labels"]; !labels.empty()) {
+      labels = readLabels(labels.front());
+    }
+    batch::Fields recipe = batch::toFields(flags);
+    recipe.insert(recipe.end(), {std::string(version()), task_.identity.string(),
+                                 task_.sharedShapes ? "shared shapes" : "own shapes"});
+    record_ = {.recipe = Fingerprint().add(batch::encode(recipe)).hex(),
+               .verified = settings_.verify,
+               .runId = task_.runId};
+  }
+
+  Reply run() {
+    if (std::optional<Reply> reply = earlierReply()) {
+      return *reply;
+    }
+    // Its lock makes other runs wait for this model, and they may have just converted it.
+    FileTransaction transaction(task_.record.parent_path(), {task_.record.filename().string()});
+    if (std::optional<Reply> reply = earlierReply()) {
+      return *reply;
+    }
+    try {
+      convertAndSave();
+      remember(transaction);
+    } catch (const Unverified&) {
+      return replyWith(record_.json);
+    } catch (const Refused& refused) {
+      return replyWith(jsonOf(Refusal{{}, refused.obstacles(), refused.convertibleOutputs()}));
+    } catch (const Error& error) {
+      return replyWith(jsonOf(Failure{error.what()}));
+    }
+    return replyWith(record_.json);
+  }
+
+ private:
+  Reply replyWith(std::string json) const {
+    return {.json = std::move(json), .usedShapes = record_.usedShapes};
+  }
+
+  std::optional<Reply> earlierReply() const {
+    const std::optional<Record> earlier = Record::readIfCurrent(task_);
+    if (!earlier || earlier->recipe != record_.recipe || (settings_.verify && !earlier->verified)) {
+      return std::nullopt;
+    }
+    return Reply{.json = earlier->json,
+                 .unchanged = task_.runId.empty() || task_.runId != earlier->runId,
+                 .usedShapes = earlier->usedShapes};
+  }
+
+  /// Each file is stamped before it is opened, so that a change in between cannot go unseen.
+  Graph loadAndStamp() {
+    record_.sources.add(task_.source);
+    Graph graph = loadOnnx(task_.source);
+    const std::vector<fs::path> data = externalDataFiles(graph);
+    if (data.empty()) {
+      return graph;
+    }
+    graph = {};
+    for (const fs::path& file : data) {
+      record_.sources.add(file);
+    }
+    return loadOnnx(task_.source);
+  }
+
+  void convertAndSave() {
+    Graph graph = loadAndStamp();
+    if (task_.sharedShapes) {
+      settings_.conversion.dropShapesNotFor(graph);
+      record_.usedShapes = settings_.flags()["shape"];
+    }
+    const ConvertOptions options = settings_.conversion.optionsFor(graph);
+    Graph original = settings_.verify ? graph : Graph{};
+    Converted result{
+        .source = task_.source,
+        .conversion = convertNamingDomains(std::move(graph), task_.output.filename(), options)};
+    const auto check = [&](const std::function<LayerModel()>& readStaged) {
+      if (settings_.verify) {
+        try {
+          result.verification =
+              verify(std::move(original), readStaged(), {.shapes = options.shapes});
+        } catch (const Error& error) {
+          result.verificationError = error.what();
+        }
+      }
+      requireSameSources();
+      record_.json = jsonOf(result);
+      if (settings_.verify && !(result.verification && result.verification->passed())) {
+        throw Unverified();
+      }
+    };
+    writeModel(result.conversion.model, task_.output.parent_path(), check);
+  }
+
+  void requireSameSources() const {
+    if (const std::optional<fs::path> file = record_.sources.changed()) {
+      throw Error(fmt::format("'{}' changed while it was in use; run again", file->string()));
+    }
+  }
+
+  void remember(FileTransaction& transaction) const {
+    try {
+      const std::string bytes = record_.serialise(task_);
+      transaction.file(0).write(0, std::as_bytes(std::span(bytes)));
+      transaction.commit();
+    } catch (const Error&) {
+      return;  // the model is converted all the same, and the next run repeats it
+    }
+  }
+
+  Task task_;
+  ModelSettings settings_;
+  Record record_;
+};
+
+}  // namespace
+
+Reply update(Task task) { return Update(std::move(task)).run(); }
+
+}  // namespace lamina::cli
