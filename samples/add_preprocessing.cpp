@@ -4,7 +4,6 @@
 #include <iostream>
 #include <lamina/compose.hpp>
 #include <lamina/lamina.hpp>
-#include <lamina/save_onnx.hpp>
 
 namespace {
 
@@ -30,9 +29,9 @@ int main(int argc, char** argv) {
   }
   try {
     const lamina::Graph classifier = lamina::loadOnnx(argv[1]);
-    const lamina::Link link{.from = "scaled", .to = classifier.dataInputs().at(0).name};
-    const lamina::Composition whole =
-        lamina::merge(scalingFor(classifier), classifier, {.matches = {link}});
+    const lamina::compose::Link link{.from = "scaled", .to = classifier.dataInputs().at(0).name};
+    const auto whole =
+        lamina::compose::merge(scalingFor(classifier), classifier, {.matches = {link}});
     const auto onnx = std::filesystem::path(argv[2]) / "from_pixels.onnx";
     lamina::saveOnnx(whole.graph, onnx);
 

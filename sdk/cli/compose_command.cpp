@@ -12,6 +12,8 @@
 namespace lamina::cli {
 namespace {
 
+using compose::Composition;
+using compose::Link;
 using Words = std::vector<std::string>;
 
 /// A name may hold '=' or ',', so this looks for a '=' that stands between two tensors.
@@ -126,13 +128,14 @@ class Compose : public Command {
     checkUsage();
     rename_.nodes = !keepNodeNames_;
     std::vector<Graph> graphs;
-    graphs.reserve(sources_.size());
+    std::vector<SourceFiles> files;
     for (const std::string& source : sources_) {
       graphs.push_back(loadOnnx(source));
+      files.push_back(filesOf(source, graphs.back()));
     }
     Composition result =
         takesTwo() ? ofTwo(graphs[0], graphs[1]) : ofThree(graphs[0], graphs[1], graphs[2]);
-    Written written = writeModel(result.graph, target_, sources_);
+    Written written = writeModel(result.graph, target_, files);
     written.warnings = std::move(result.warnings);
     print(written, format);
     return Exit::Done;
@@ -151,6 +154,9 @@ class Compose : public Command {
     if (takesTwo() && (!matches1_.empty() || !matches2_.empty())) {
       throw Error(fmt::format("{} takes --match, not --match1 or --match2", how_));
     }
+    if (complete_ && how_ != "concat") {
+      throw Error(fmt::format("--complete is for concat; {} always gives a valid model", how_));
+    }
     const bool linksTwo =
         !matches_.empty() || !edges_.empty() || !outputs_.empty() || !inputs_.empty();
     if (!takesTwo() && (linksTwo || matches1_.empty() || matches2_.empty())) {
@@ -159,10 +165,9 @@ class Compose : public Command {
   }
 
   Composition ofTwo(const Graph& a, const Graph& b) const {
-    ConcatOptions options{.matches = parseLinks("--match", matches_, a, b),
-                          .edges = parseLinks("--edge", edges_, a, b),
-                          .rename = rename_,
-                          .complete = complete_};
+    compose::Options options{.matches = parseLinks("--match", matches_, a, b),
+                             .edges = parseLinks("--edge", edges_, a, b),
+                             .rename = rename_};
     const Words outputs = parseTensors("--outputs", outputs_, a);
     const Words inputs = parseTensors("--inputs", inputs_, b);
     if (outputs.size() != inputs.size()) {
@@ -172,16 +177,20 @@ class Compose : public Command {
     for (size_t i = 0; i < outputs.size(); ++i) {
       options.matches.push_back({outputs[i], inputs[i]});
     }
-    return how_ == "merge" ? merge(a, b, options) : concat(a, b, options);
+    if (how_ == "merge") {
+      return compose::merge(a, b, options);
+    }
+    return compose::concat(a, b, options,
+                           complete_ ? compose::Complete::Yes : compose::Complete::No);
   }
 
   Composition ofThree(const Graph& a, const Graph& b, const Graph& c) const {
     if (how_ == "join") {
-      return join(a, b, c, parseLinks("--match1", matches1_, a, c),
-                  parseLinks("--match2", matches2_, b, c), rename_);
+      return compose::join(a, b, c, parseLinks("--match1", matches1_, a, c),
+                           parseLinks("--match2", matches2_, b, c), rename_);
     }
-    return split(a, b, c, parseLinks("--match1", matches1_, a, b),
-                 parseLinks("--match2", matches2_, a, c), rename_);
+    return compose::split(a, b, c, parseLinks("--match1", matches1_, a, b),
+                          parseLinks("--match2", matches2_, a, c), rename_);
   }
 
   std::string how_;
@@ -193,7 +202,7 @@ class Compose : public Command {
   Words edges_;
   Words matches1_;
   Words matches2_;
-  Renaming rename_;
+  compose::Renaming rename_;
   bool keepNodeNames_ = false;
   bool complete_ = false;
 };

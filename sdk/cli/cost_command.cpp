@@ -1,8 +1,9 @@
 #include "lamina/error.hpp"
-#include "lamina/save_onnx.hpp"
+#include "lamina/onnx.hpp"
 #include "sdk/cli/arguments.hpp"
 #include "sdk/cli/command.hpp"
 #include "sdk/cli/cost_report.hpp"
+#include "sdk/cli/graph_files.hpp"
 #include "sdk/cli/picture_files.hpp"
 #include "sdk/cli/values.hpp"
 #include "weights/file.hpp"
@@ -68,8 +69,11 @@ class CostCommand : public Command {
 
   Costed costOfOnnx() const {
     const FpgaOptions target = fpga_ ? fpgaOptions() : FpgaOptions{};
+    // Folding rounds the weights, so the source could not be had back.
+    require(!isSameFile(source_, output_),
+            "--save-onnx would replace the model that it reads; choose another name");
     Graph graph = loadOnnx(source_);
-    checkSourceSurvives(graph);
+    const SourceFiles files = filesOf(source_, graph);
     const CostOptions options{
         .dense = dense_, .preprocess = !raw_, .shapes = parseShapes(shapes_, graph)};
     CostAnalysis analysis = analyseCost(std::move(graph), options);
@@ -87,19 +91,13 @@ class CostCommand : public Command {
       }
     }
     if (!output_.empty()) {
-      saveOnnx(analysis.graph, output_);
+      writeModel(analysis.graph, output_, {files});
+      for (const std::string& size : analysis.assumedSizes) {
+        costed.report.warnings.push_back(
+            fmt::format("in '{}', {}; --shape chooses another size", output_, size));
+      }
     }
     return costed;
-  }
-
-  // Folding rounds the weights, so the source could not be had back.
-  void checkSourceSurvives(const Graph& graph) const {
-    std::vector<std::filesystem::path> files = externalDataFiles(graph);
-    files.emplace_back(source_);
-    for (const std::filesystem::path& file : files) {
-      require(!isSameFile(file, output_),
-              "--save-onnx would replace the model that it reads; choose another name");
-    }
   }
 
   FpgaOptions fpgaOptions() const {

@@ -1,16 +1,13 @@
 #include <nlohmann/json.hpp>
-#include <set>
 
 #include "lamina/error.hpp"
 #include "sdk/cli/cost_report.hpp"
-#include "weights/file_source.hpp"
+#include "sdk/cli/settings_file.hpp"
 
 namespace lamina::cli {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-constexpr int64_t kMaxFoldingBytes = 1 << 20;
 
 /// Adds a key that is known to be new, without the search that would make a long object quadratic.
 void append(Json& object, const std::string& key, Json value) {
@@ -46,7 +43,7 @@ Json amountsOf(const FpgaResources& used) {
   return {{"BRAM_18K", used.bram}, {"LUT", used.lut}, {"URAM", used.uram}, {"DSP", used.dsp}};
 }
 
-Json toJson(const FpgaResources& used) {
+Json toJson(const UnitResources& used) {
   Json json = amountsOf(used);
   json["BRAM_efficiency"] = used.bramEfficiency;
   json["URAM_efficiency"] = used.uramEfficiency;
@@ -73,7 +70,7 @@ Json toJson(const FpgaEstimate& fpga) {
           {"estimated_latency_ns", fpga.latencyNs}};
 }
 
-UnitSettings settingsOf(const std::string& node, const Json& json) {
+UnitSettings settingsOf(const std::string& node, const nlohmann::json& json) {
   if (!json.is_object()) {
     throw Error("'" + node + R"(' needs an object such as {"PE": 2, "SIMD": 4})");
   }
@@ -82,7 +79,7 @@ UnitSettings settingsOf(const std::string& node, const Json& json) {
                  "': PE and SIMD take whole numbers; mem_mode, ram_style and resType take text");
   };
   UnitSettings settings;
-  for (const auto& [key, value] : json.get_ref<const Json::object_t&>()) {
+  for (const auto& [key, value] : json.get_ref<const nlohmann::json::object_t&>()) {
     if (value.is_number_integer() && (key == "PE" || key == "SIMD")) {
       (key == "PE" ? settings.pe : settings.simd) = value.get<int64_t>();
     } else if (value.is_string() && key == "mem_mode") {
@@ -96,24 +93,6 @@ UnitSettings settingsOf(const std::string& node, const Json& json) {
     }
   }
   return settings;
-}
-
-/// The parser alone would let the last of two equal keys win, and nest without limit.
-Json parseStrictly(const std::string& text) {
-  std::vector<std::set<std::string>> keys(3);
-  return Json::parse(text, [&](int depth, Json::parse_event_t event, const Json& parsed) {
-    if (depth > 2) {
-      throw Error("a setting must be a number or text");
-    }
-    if (event == Json::parse_event_t::object_start && depth < 2) {
-      keys[depth + 1].clear();
-    }
-    if (event == Json::parse_event_t::key &&
-        !keys[depth].insert(parsed.get<std::string>()).second) {
-      throw Error(parsed.dump() + " is given twice");
-    }
-    return true;
-  });
 }
 
 }  // namespace
@@ -149,31 +128,19 @@ std::string jsonOf(const Costed& costed) {
 }
 
 std::map<std::string, UnitSettings> readFolding(const std::string& path) {
-  const auto file = openFile(path);
-  const std::string title = "cannot use the folding '" + path + "': ";
-  if (file->size() > kMaxFoldingBytes) {
-    throw Error(title + "it passes the limit of 1 MiB");
-  }
-  std::string text(file->size(), '\0');
-  file->read(0, std::as_writable_bytes(std::span(text)));
-  try {
-    const Json json = parseStrictly(text);
+  std::map<std::string, UnitSettings> folding;
+  readSettings(path, [&](const nlohmann::json& json) {
     if (!json.is_object()) {
       throw Error("it must be an object with a node's name for each key");
     }
-    std::map<std::string, UnitSettings> folding;
-    for (const auto& [node, settings] : json.get_ref<const Json::object_t&>()) {
+    for (const auto& [node, settings] : json.get_ref<const nlohmann::json::object_t&>()) {
       // FINN's own files start with an empty "Defaults".
-      if (settings != Json::object()) {
+      if (!settings.is_object() || !settings.empty()) {
         folding.emplace(node, settingsOf(node, settings));
       }
     }
-    return folding;
-  } catch (const Json::exception& error) {
-    throw Error(title + error.what());
-  } catch (const Error& error) {
-    throw Error(title + error.what());
-  }
+  });
+  return folding;
 }
 
 }  // namespace lamina::cli

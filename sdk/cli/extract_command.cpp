@@ -39,7 +39,7 @@ class Extract : public Command {
     const Graph graph = loadOnnx(source_);
     const Graph part = extract(graph, {parseTensors("--inputs", inputs_, graph),
                                        parseTensors("--outputs", outputs_, graph)});
-    print(writeModel(part, target_, {&source_, 1}), format);
+    print(writeModel(part, target_, {filesOf(source_, graph)}), format);
     return Exit::Done;
   }
 

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "lamina/save_onnx.hpp"
+#include "lamina/onnx.hpp"
 #include "weights/file.hpp"
 
 namespace lamina::cli {
@@ -10,24 +10,27 @@ namespace {
 
 namespace fs = std::filesystem;
 
-void protectWeights(const fs::path& source, const fs::path& target) {
-  for (const fs::path& data : externalDataFiles(loadOnnx(source))) {
-    // Saving replaces a link, not what it leads to, so that source would stay.
-    const bool replacesSource = isSameFile(source, target) && !fs::is_symlink(target);
+void protectWeights(const SourceFiles& source, const fs::path& target) {
+  // Saving replaces a link, not what it leads to, so that source would stay.
+  const bool replacesSource = isSameFile(source.model, target) && !fs::is_symlink(target);
+  for (const fs::path& data : source.data) {
     if (isSameFile(data, target) || (!replacesSource && isSameFile(data, onnxDataFile(target)))) {
       throw Error(fmt::format("writing '{}' would replace '{}', which holds the weights of '{}'",
-                              target.string(), data.string(), source.string()));
+                              target.string(), data.string(), source.model.string()));
     }
   }
 }
 
 }  // namespace
 
-Written writeModel(const Graph& graph, const fs::path& path, std::span<const std::string> sources) {
-  if (!externalDataFiles(graph).empty()) {
-    for (const std::string& source : sources) {
-      protectWeights(source, path);
-    }
+SourceFiles filesOf(const fs::path& model, const Graph& graph) {
+  return {model, externalDataFiles(graph)};
+}
+
+Written writeModel(const Graph& graph, const fs::path& path,
+                   const std::vector<SourceFiles>& sources) {
+  for (const SourceFiles& source : sources) {
+    protectWeights(source, path);
   }
   saveOnnx(graph, path);
   return {path, graph.dataInputs(), graph.outputs(), graph.nodeCount()};

@@ -1,8 +1,7 @@
 #pragma once
 
 #include <filesystem>
-#include <span>
-#include <string>
+#include <vector>
 
 #include "lamina/graph.hpp"
 #include "sdk/cli/graph_report.hpp"
@@ -10,8 +9,17 @@
 /// What the commands that write ONNX share.
 namespace lamina::cli {
 
+/// The files that a model was loaded from.
+struct SourceFiles {
+  std::filesystem::path model;
+  std::vector<std::filesystem::path> data;
+};
+
+/// `graph` is as it was loaded from `model`.
+SourceFiles filesOf(const std::filesystem::path& model, const Graph& graph);
+
 /// Saves the model, unless that would replace weights which one of `sources` goes on needing.
 Written writeModel(const Graph& graph, const std::filesystem::path& path,
-                   std::span<const std::string> sources);
+                   const std::vector<SourceFiles>& sources);
 
 }  // namespace lamina::cli

@@ -1,11 +1,11 @@
 #include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
-#include <set>
 
 #include "sdk/cli/graph_report.hpp"
+#include "sdk/cli/settings_file.hpp"
 #include "sdk/tools/types/new_shapes.hpp"
-#include "weights/file_source.hpp"
+#include "weights/text.hpp"
 
 namespace lamina::cli {
 namespace {
@@ -13,7 +13,6 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 constexpr int64_t kMostElementsListed = 64;
-constexpr int64_t kLargestTemplate = 16 << 20;
 
 std::string dump(const Json& json, int indent = 2) {
   return json.dump(indent, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + '\n';
@@ -84,34 +83,13 @@ Json obstacleToJson(const Obstacle& obstacle) {
           {"wayOut", obstacle.wayOut}};
 }
 
-/// Rejects a repeated input, of which the parser would keep the last.
-Json parseTemplate(const std::string& text) {
-  std::set<std::string> inputs;
-  const auto check = [&inputs](int depth, Json::parse_event_t event, const Json& value) {
-    if (depth > 3) {
-      throw Error("it is nested more deeply than a template");
-    }
-    if (depth == 1 && event == Json::parse_event_t::key &&
-        !inputs.insert(value.get<std::string>()).second) {
-      throw Error(fmt::format("it has input {} twice", value.dump()));
-    }
-    return true;
-  };
-  try {
-    return Json::parse(text, check);
-  } catch (const Json::exception& error) {
-    throw Error(error.what());
-  }
-}
-
-int64_t sizeFrom(const Json& size, const std::string& input) {
-  // A string is read as the number that it spells.
-  const Json number =
-      size.is_string() ? Json::parse(size.get<std::string>(), nullptr, false) : size;
-  if (!number.is_number_integer() || number.get<int64_t>() < 1) {
+int64_t sizeFrom(const nlohmann::json& size, const std::string& input) {
+  const int64_t number =
+      parseNumber<int64_t>(size.is_string() ? size.get<std::string>() : size.dump()).value_or(0);
+  if (number < 1) {
     throw Error(fmt::format("input '{}' needs whole sizes above 0, not {}", input, size.dump()));
   }
-  return number.get<int64_t>();
+  return number;
 }
 
 }  // namespace
@@ -127,8 +105,8 @@ std::string jsonOf(const Inspected& report) {
   }
   json["converts"] = found.converts();
   json["obstacles"] = listOf(found.obstacles, obstacleToJson);
-  json["convertible_outputs"] = found.convertibleOutputs;
-  json["conversion_error"] = found.conversionError.empty() ? Json() : Json(found.conversionError);
+  json["convertibleOutputs"] = found.convertibleOutputs;
+  json["conversionError"] = found.conversionError.empty() ? Json() : Json(found.conversionError);
   json["warnings"] = found.warnings;
   return dump(json);
 }
@@ -137,7 +115,7 @@ std::string jsonOf(const Written& report) {
   return dump({{"new_model_path", report.path.string()},
                {"inputs", listOf(report.inputs, endToJson)},
                {"outputs", listOf(report.outputs, endToJson)},
-               {"node_count", report.nodeCount},
+               {"nodeCount", report.nodeCount},
                {"warnings", report.warnings}});
 }
 
@@ -155,30 +133,23 @@ std::string shapeTemplate(const Graph& graph) {
 
 std::map<std::string, Shape> readShapeTemplate(const std::filesystem::path& file,
                                                const Graph& graph) {
-  const auto source = openFile(file);
-  try {
-    if (source->size() > kLargestTemplate) {
-      throw Error(fmt::format("it is larger than {} MB", kLargestTemplate >> 20));
-    }
-    const Json json = parseTemplate(readAll(*source));
+  std::map<std::string, Shape> shapes;
+  readSettings(file, [&](const nlohmann::json& json) {
     const char* form = R"(it needs the form {"INPUT": {"new_shape": [1, 3, 8, 8]}})";
     if (!json.is_object()) {
       throw Error(form);
     }
-    std::map<std::string, Shape> shapes;
     for (const auto& [name, entry] : json.items()) {
       tools::dataInput(graph, name);
       if (!entry.contains("new_shape") || !entry["new_shape"].is_array()) {
         throw Error(form);
       }
-      for (const Json& size : entry["new_shape"]) {
+      for (const nlohmann::json& size : entry["new_shape"]) {
         shapes[name].push_back(sizeFrom(size, name));
       }
     }
-    return shapes;
-  } catch (const Error& error) {
-    throw Error(fmt::format("cannot use '{}': {}", file.string(), error.what()));
-  }
+  });
+  return shapes;
 }
 
 }  // namespace lamina::cli

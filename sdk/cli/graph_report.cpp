@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <type_traits>
 
-#include "sdk/report/text.hpp"
+#include "converters/graph/queries.hpp"
 #include "sdk/tools/types/inferred_types.hpp"
 #include "weights/text.hpp"
 
@@ -43,7 +43,7 @@ std::string attributeText(const Attribute& attribute) {
     if constexpr (std::is_same_v<T, Tensor>) {
       return tools::describe({value.type(), value.shape()});
     } else if constexpr (std::is_same_v<T, std::shared_ptr<const Graph>>) {
-      return "a graph of " + report::counted(value->nodeCount(), "node");
+      return "a graph of " + counted(value->nodeCount(), "node");
     } else if constexpr (std::is_same_v<T, OpaqueAttribute>) {
       return "(not shown)";
     } else {
@@ -67,7 +67,7 @@ std::string nodeTable(const InspectedNode& inspected) {
   for (const auto& [name, value] : node.attributes) {
     rows.emplace_back("attr " + name, attributeText(value));
   }
-  return table(fmt::format("Node '{}' ({})", node.name, node.op), rows);
+  return table(fmt::format("Node '{}' ({})", node.name, qualifiedOp(node)), rows);
 }
 
 std::string verdict(const Inspection& found) {
@@ -77,8 +77,8 @@ std::string verdict(const Inspection& found) {
   if (found.obstacles.empty()) {
     return '\n' + line("It does not convert as it is: " + found.conversionError);
   }
-  std::string text = fmt::format("\nIt does not convert: {}\n",
-                                 report::counted(std::ssize(found.obstacles), "obstacle"));
+  std::string text =
+      fmt::format("\nIt does not convert: {}\n", counted(std::ssize(found.obstacles), "obstacle"));
   for (const Obstacle& obstacle : found.obstacles) {
     text += line(obstacle.op.empty() ? "  the model"
                                      : fmt::format("  node '{}' ({})", obstacle.node, obstacle.op));
@@ -108,7 +108,7 @@ Text textOf(const Inspected& report) {
     counts.emplace_back(op, withThousands(count));
     nodes += count;
   }
-  std::string text = line(report.source + ": " + report::counted(nodes, "node")) +
+  std::string text = line(report.source + ": " + counted(nodes, "node")) +
                      endsTable("Inputs", found.inputs) + endsTable("Outputs", found.outputs) +
                      table("Operators", counts);
   for (const InspectedNode& node : found.nodes) {
@@ -122,7 +122,7 @@ Text textOf(const Inspected& report) {
 
 Text textOf(const Written& report) {
   const std::string title =
-      "Wrote " + report.path.string() + ": " + report::counted(report.nodeCount, "node");
+      "Wrote " + report.path.string() + ": " + counted(report.nodeCount, "node");
   return {line(title) + endsTable("Inputs", report.inputs) + endsTable("Outputs", report.outputs),
           warningsText(report.warnings)};
 }

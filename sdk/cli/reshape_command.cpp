@@ -84,7 +84,8 @@ class Reshape : public Command {
     Graph graph = loadOnnx(source_);
     const Shapes shapes = newShapes(graph);
     const fs::path path = targetFor(graph, shapes);
-    writeModel(reshape(std::move(graph), shapes), path, {&source_, 1});
+    const SourceFiles files = filesOf(source_, graph);
+    writeModel(reshape(std::move(graph), shapes), path, {files});
     print(Text{.result = pathAsJson(path)});
     return Exit::Done;
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "converters/graph/queries.hpp"
 #include "lamina/pictures.hpp"
 #include "sdk/report/error_plot.hpp"
 #include "sdk/report/page.hpp"
@@ -32,7 +33,7 @@ constexpr std::pair<std::string_view, std::string_view> kAssumptions[] = {
 Operators operatorsOf(const Graph& graph) {
   Operators operators;
   for (const Node* node : graph.nodes()) {
-    operators.emplace(node->origins.empty() ? node->name : node->origins.front(), node->op);
+    operators.emplace(originOf(*node), node->op);
   }
   return operators;
 }

@@ -5,8 +5,10 @@
 #include <map>
 #include <unordered_set>
 
+#include "converters/graph/queries.hpp"
 #include "sdk/report/diagram.hpp"
 #include "sdk/report/text.hpp"
+#include "sdk/tools/types/inferred_types.hpp"
 #include "weights/text.hpp"
 
 namespace lamina::report {
@@ -18,18 +20,8 @@ std::string shapeOf(const TensorType* type) {
   if (type == nullptr || !type->shape) {
     return "";
   }
-  std::vector<std::string> sizes;
-  for (const int64_t size : *type->shape) {
-    const std::string symbol =
-        sizes.size() < type->symbols.size() ? type->symbols[sizes.size()] : "";
-    const std::string open = symbol.empty() ? "?" : symbol;
-    sizes.push_back(size < 0 ? open : std::to_string(size));
-  }
+  const std::vector<std::string> sizes = tools::sizeTexts(*type);
   return sizes.empty() ? "scalar" : fmt::to_string(fmt::join(sizes, "×"));
-}
-
-const std::string& originOf(const Node& node) {
-  return node.origins.empty() || node.origins.front().empty() ? node.name : node.origins.front();
 }
 
 /// The positions of the obstacles at each node. Names may repeat, and the nodes of a function share
@@ -102,7 +94,7 @@ class GraphDrawer {
   }
 
   Box nodeBox(const Node& node) const {
-    Box box{.title = {node.domain.empty() ? node.op : node.domain + ":" + node.op,
+    Box box{.title = {qualifiedOp(node),
                       node.outputs.empty() ? "" : shapeOf(typed_.typeOf(node.outputs.front()))},
             .name = originOf(node)};
     for (const std::string& input : node.inputs) {

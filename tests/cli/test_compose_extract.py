@@ -133,6 +133,40 @@ def test_concat_only_warns(tool, line, warning, nodes):
     assert len(onnx.load("out").graph.node) == nodes
 
 
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        ("merge a a --match ay=ax", RENAME_ALL),
+        ("concat a a --complete", RENAME_ALL),
+        ("concat a next --complete", "--match ay=ay"),
+        ("join a next s --match1 ay=p --match2 n=q", RENAME_ALL),
+    ],
+)
+def test_the_advice_on_a_clash_works(tool, line, advice):
+    onnx.save(model([node("Neg", "ay", "n")], "ay", "n"), "next")
+    assert f"add {advice}" in (message := tool(f"compose {line} -o out", status=2).stderr)
+    assert ("match" in message) == ("match" in advice)
+    tool(f"compose {line} -o out {advice}")
+    checked("out")
+
+
+@pytest.mark.parametrize("linked", ["t_sg1", "t_sg2"])
+def test_renaming_avoids_a_linked_name(tool, linked):
+    onnx.save(model([node("Neg", "x", "t"), node("Add", "t t", linked)], "x", linked), "first")
+    nodes = [node("Abs", "x", "t"), node("Add", "t t", "t_1"), node("Sub", "t_1 x", "t_sg2")]
+    onnx.save(model(nodes, "x", "t_sg2"), "second")
+    tool(f"compose merge first second -o out --match {linked}=x {RENAME_ALL}")
+    checked("out")
+    assert run("out", x_sg1=3) == {"t_sg2_sg2": 18}
+
+
+def test_split_follows_an_output_that_is_renamed_around_a_linked_one(tool):
+    nodes = [node("Neg", "x", "t"), node("Add", "t t", "t_sg1")]
+    onnx.save(model(nodes, "x", "t t_sg1"), "parent")
+    tool(f"compose split parent a m -o out --match1 t_sg1=ax --match2 t=mx {RENAME_ALL}")
+    assert [data.item() for data in run("out", x_sg1_sg1=-20).values()] == [40, 20]
+
+
 def test_concat_allows_a_partial_result(tool):
     tool("compose concat m partial -o out")
     assert onnx.load("out").graph.node[1].input == ["ay"]
@@ -177,6 +211,7 @@ def test_functions_of_one_name_must_be_equal(tool):
         ("compose join a m s --match1 ay=p --match2 my=p", "fed twice"),
         ("compose split s a m --match1 sum=ax --match2 ay=mx", "no output 'ay'"),
         ("compose split s a m --match sum=ax", "needs --match1 and --match2"),
+        ("compose merge a m --match ay=mx --complete", "is for concat"),
         ("compose join a m", "takes 3 models"),
         ("compose glue a m", "not 'glue'"),
         ("extract deep --outputs turnde", "no tensor 'turnde'"),

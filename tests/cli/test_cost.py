@@ -132,7 +132,7 @@ def test_says_what_it_did_not_count(cost):
     net = Net(1, 4)
     net.node("MatMul", net.node("Odd", net.node("Softmax", "x"), domain="my"), np.eye(4), name="fc")
     result = cost(net)
-    assert result["total_cost"]["unsupported"] == ["Odd", "Softmax"]
+    assert result["total_cost"]["unsupported"] == ["Softmax", "my:Odd"]
     assert result["warnings"] == ["node 'fc' (MatMul) is not counted: the shape of 't1' is unknown"]
 
 
@@ -302,6 +302,28 @@ def test_a_saved_model_needs_no_preprocessing(cost, lamina):
     first = cost(tfc(), "--save-onnx", "out.onnx", "--thresholds")
     again = json.loads(lamina("cost", "out.onnx", "--no-preprocess", "--json").stdout)
     assert again["total_cost"] == first["total_cost"]
+
+
+@pytest.mark.parametrize("target", ["out.onnx", "out.onnx.data"])
+def test_saving_spares_the_weights_of_the_source(lamina, tmp_path, target):
+    net = Net(1, 40)
+    net.node("MatMul", "x", net.quant(np.full((40, 30), 0.7)))
+    source, data = tmp_path / "m.onnx", tmp_path / "out.onnx.data"
+    net.save(source)
+    onnx.save(onnx.load(source), source, save_as_external_data=True, location=data.name)
+    before = data.read_bytes()
+    done = lamina("cost", "m.onnx", "--save-onnx", target, status=2)
+    assert "holds the weights of 'm.onnx'" in done.stderr
+    assert data.read_bytes() == before
+
+
+def test_says_that_the_saved_model_has_a_fixed_batch(cost):
+    net = Net("N", 4)
+    net.node("Relu", "x")
+    [warning] = cost(net, "--save-onnx", "out.onnx")["warnings"]
+    assert "axis 0 of input 'x' is taken for the batch, and set to 1" in warning
+    assert cost(net, "--save-onnx", "out.onnx", "--shape", "2,4")["warnings"] == []
+    assert cost(net)["warnings"] == []
 
 
 def test_counts_layers(lamina, tmp_path):

@@ -104,6 +104,8 @@ def test_inspect_lists_obstacles_and_leaves_unknown_types_null(inspect, lamina):
     found = inspect("m.onnx", "--op", "Magic")
     assert (found["nodes"][0]["output_dtype"], found["nodes"][0]["output_shape"]) == ([None],) * 2
     assert not found["converts"]
+    assert found["op_counts"] == {"own:Magic": 1, "Relu": 1}
+    assert found["convertibleOutputs"] == []
     assert [obstacle["node"] for obstacle in found["obstacles"]] == ["\x1b[2J"]
     text = lamina("inspect", "m.onnx").stdout
     assert "It does not convert: 1 obstacle" in text
@@ -116,8 +118,19 @@ def test_inspect_goes_on_after_inference_fails(inspect, inputs, cause):
     onnx.save(model(nodes, [value("x", [2, 3])], [value("y", None)]), "m.onnx")
     found = inspect("m.onnx")
     assert cause in found["warnings"][0]
-    assert cause in found["conversion_error"]
+    assert cause in found["conversionError"]
     assert found["op_counts"] == {"MatMul": 1}
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_inspect_agrees_with_convert_on_weights_that_are_not_finite(inspect, lamina, bad):
+    constants = {"w": floats(600, 500), "b": floats(500)}
+    constants["w"].flat[-1] = bad
+    ends = [value("x", [1, 600])], [value("y", [1, 500])]
+    onnx.save(model([node("Gemm", "x w b", "y")], *ends, constants), "m.onnx")
+    found = inspect("m.onnx")
+    assert not found["converts"]
+    assert found["conversionError"] in lamina("convert", "m.onnx", "-o", "out", status=2).stderr
 
 
 def test_reshape_replaces_stale_shapes(lamina):

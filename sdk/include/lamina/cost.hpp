@@ -46,7 +46,7 @@ struct CostReport {
   Cost total;
   std::vector<NodeCost> nodes;
   std::map<std::string, Cost> operators;
-  /// Operators that are neither counted nor known to be free, sorted.
+  /// Operators that are neither counted nor known to be free, with their domains; sorted.
   std::vector<std::string> unsupported;
   /// Nodes that could not be inferred or counted, each with the cause.
   std::vector<std::string> warnings;
@@ -85,6 +85,9 @@ struct FpgaResources {
   int64_t uram = 0;
   int64_t lut = 0;
   int64_t dsp = 0;
+};
+
+struct UnitResources : FpgaResources {
   double bramEfficiency = 1;
   double uramEfficiency = 1;
 };
@@ -96,10 +99,10 @@ struct UnitEstimate {
   int64_t cycles = 0;
   /// Keys such as "op_mac_1bx2b", "param_weight_2b" and "param_threshold_32b".
   std::map<std::string, int64_t> counts;
-  FpgaResources resources;
+  UnitResources resources;
   /// The two ways to multiply; `resources` is one of them.
-  FpgaResources withDsp;
-  FpgaResources withLut;
+  UnitResources withDsp;
+  UnitResources withLut;
 };
 
 struct FpgaEstimate {
@@ -120,6 +123,8 @@ struct CostAnalysis {
   CostReport report;
   /// Sorted and, with `preprocess`, folded.
   Graph graph;
+  /// Says which open sizes `graph` has fixed although no shape was given for them.
+  std::vector<std::string> assumedSizes;
 };
 
 /// Throws Error for a cycle, an undefined tensor or an input size that is left open.

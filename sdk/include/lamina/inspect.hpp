@@ -29,12 +29,12 @@ struct Inspection {
   /// Without initializers.
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;
-  /// Of the main graph.
+  /// Of the main graph. A domain other than ONNX's comes first, as in "com.example:Gelu".
   std::map<std::string, int64_t> opCounts;
   std::vector<InspectedNode> nodes;
   std::vector<std::string> warnings;
 
-  /// What `convert` says, given the same shapes: its refusal, or else its error.
+  /// What `convert` and `save` say, given the same shapes: the refusal, or else the error.
   std::vector<Obstacle> obstacles;
   std::vector<std::string> convertibleOutputs;
   std::string conversionError;
@@ -42,8 +42,8 @@ struct Inspection {
   bool converts() const { return obstacles.empty() && conversionError.empty(); }
 };
 
-/// Infers types and tries a conversion. Throws Error only for wrong `shapes`: where inference
-/// fails, there is a warning.
+/// Infers types and tries a conversion, which reads the weights. Throws Error only for wrong
+/// `shapes`: where inference fails, there is a warning.
 Inspection inspect(const Graph& graph, const InspectOptions& options = {});
 
 }  // namespace lamina

@@ -14,7 +14,7 @@
 #include "sdk/tools/compose/rename.hpp"
 #include "sdk/tools/types/inferred_types.hpp"
 
-namespace lamina {
+namespace lamina::compose {
 namespace {
 
 using NameSet = std::set<std::string>;
@@ -22,11 +22,12 @@ using NameSet = std::set<std::string>;
 constexpr const char* kFirstSuffix = "_sg1";
 constexpr const char* kSecondSuffix = "_sg2";
 
-enum class UnknownNames { Warn, Fail };
+/// What is an error and not a warning. Each level includes those before it.
+enum class Strictness { Partial, ValidModel, KnownNames };
 
-tools::Rename suffixing(bool enabled, const char* suffix, const NameSet& spared = {}) {
+tools::Rename onlyIf(bool enabled, const tools::Rename& rename, const NameSet& spared = {}) {
   return [=](const std::string& name) {
-    return enabled && !spared.contains(name) ? name + suffix : name;
+    return enabled && !spared.contains(name) ? rename(name) : name;
   };
 }
 
@@ -38,11 +39,18 @@ std::string noSuchOutput(const Graph& graph, const Link& match) {
 /// One run of the steps that all compositions are made of.
 class Concatenation {
  public:
-  Concatenation(const Graph& a, const Graph& b, const ConcatOptions& options, UnknownNames unknown)
-      : a_(a), b_(b), options_(options), unknown_(unknown) {}
+  Concatenation(const Graph& a, const Graph& b, const Options& options, Strictness strictness)
+      : a_(a), b_(b), options_(options), strictness_(strictness) {}
 
-  /// `keptOutputs` stay outputs of `a` although they are matched.
-  Composition run(const NameSet& keptOutputs = {}) {
+  /// For a step of join or split, which take no match between any two models. `keptOutputs` stay
+  /// outputs of `a` although they are matched.
+  Graph runAsStep(const NameSet& keptOutputs = {}) {
+    takesAnyMatch_ = false;
+    keptOutputs_ = keptOutputs;
+    return run().graph;
+  }
+
+  Composition run() {
     for (const ValueInfo& output : a_.outputs()) {
       outputsOfA_.emplace(output.name, &output.type);
     }
@@ -52,31 +60,38 @@ class Concatenation {
     for (const Link& edge : options_.edges) {
       addEdge(edge);
     }
-    Graph graph = first(keptOutputs);
+    Graph graph = first();
     if (const auto clashes = tools::append(graph, second()); !clashes.empty()) {
-      complain(options_.complete,
-               fmt::format("both models define '{0}'{1}; if one is to feed the other, match "
-                           "{0}={0}, or else add --rename-io --rename-edges --rename-init",
-                           clashes.front(),
-                           clashes.size() > 1 ? fmt::format(" and {} more", clashes.size() - 1)
-                                              : std::string()));
+      complain(Strictness::ValidModel, describeClashes(clashes));
     }
-    if (options_.complete) {
+    if (strictness_ >= Strictness::ValidModel) {
       check(graph);
     }
     return {std::move(graph), std::move(warnings_)};
   }
 
  private:
-  void complain(bool isFatal, std::string message) {
-    if (isFatal) {
+  void complain(Strictness fatalFrom, std::string message) {
+    if (strictness_ >= fatalFrom) {
       throw Error(message);
     }
     warnings_.push_back(std::move(message));
   }
 
-  void noteUnknown(std::string message) {
-    complain(unknown_ == UnknownNames::Fail, std::move(message));
+  void noteUnknown(std::string message) { complain(Strictness::KnownNames, std::move(message)); }
+
+  std::string describeClashes(const std::vector<std::string>& clashes) const {
+    const auto canMatch = [this](const std::string& name) {
+      return takesAnyMatch_ && a_.isOutput(name) && b_.input(name) != nullptr &&
+             b_.initializer(name) == nullptr && !sources_.contains(name);
+    };
+    const std::string& name = clashes.front();
+    return fmt::format(
+        "both models define '{}'{}; {}add --rename-io --rename-edges --rename-init", name,
+        clashes.size() > 1 ? fmt::format(" and {} more", clashes.size() - 1) : "",
+        canMatch(name)
+            ? fmt::format("if one is to feed the other, add --match {0}={0}, or else ", name)
+            : "");
   }
 
   void addMatch(const Link& match) {
@@ -111,7 +126,7 @@ class Concatenation {
   void link(std::string_view kind, const Link& link, const TensorType* given,
             const TensorType* taken) {
     if (given != nullptr && taken != nullptr && !tools::areCompatible(*given, *taken)) {
-      complain(options_.complete,
+      complain(Strictness::ValidModel,
                fmt::format("{0} {1}={2}: '{1}' is {3}, but '{2}' is {4}", kind, link.from, link.to,
                            tools::describe(*given), tools::describe(*taken)));
     }
@@ -122,22 +137,24 @@ class Concatenation {
     linked_.insert(link.from);
   }
 
-  tools::NewNames newNames(const char* suffix, const NameSet& spared) const {
+  tools::NewNames newNames(const Graph& graph, const char* suffix, const NameSet& spared) const {
     const Renaming& rename = options_.rename;
-    const tools::Rename edge = suffixing(rename.edges, suffix, spared);
-    return {.node = suffixing(rename.nodes, suffix),
-            .end = suffixing(rename.io, suffix, spared),
-            .initializer = suffixing(rename.initializers, suffix, spared),
-            .read = edge,
-            .written = edge,
-            .local = edge};
+    const tools::Rename tensor = tools::suffixingTensors(graph, suffix, linked_);
+    const tools::Rename edge = onlyIf(rename.edges, tensor, spared);
+    return {
+        .node = onlyIf(rename.nodes, [suffix](const std::string& name) { return name + suffix; }),
+        .end = onlyIf(rename.io, tensor, spared),
+        .initializer = onlyIf(rename.initializers, tensor, spared),
+        .read = edge,
+        .written = edge,
+        .local = edge};
   }
 
-  Graph first(const NameSet& keptOutputs) const {
-    Graph graph = tools::renamed(a_, newNames(kFirstSuffix, linked_));
+  Graph first() const {
+    Graph graph = tools::renamed(a_, newNames(a_, kFirstSuffix, linked_));
     std::vector<ValueInfo> outputs;
     for (const ValueInfo& output : graph.outputs()) {
-      if (!matchedOutputs_.contains(output.name) || keptOutputs.contains(output.name)) {
+      if (!matchedOutputs_.contains(output.name) || keptOutputs_.contains(output.name)) {
         outputs.push_back(output);
       } else {
         graph.setType(output.name, output.type);
@@ -153,7 +170,7 @@ class Concatenation {
     std::erase_if(inputs, [&](const ValueInfo& in) { return matchedInputs_.contains(in.name); });
     graph.setInputs(std::move(inputs));
 
-    tools::NewNames names = newNames(kSecondSuffix, {});
+    tools::NewNames names = newNames(b_, kSecondSuffix, {});
     for (const std::string& input : matchedInputs_) {
       // An input that is an output as well now needs a node to give it.
       if (b_.isOutput(input) && names.written(input) != sources_.at(input)) {
@@ -165,8 +182,9 @@ class Concatenation {
       return source != sources_.end() ? source->second : names.written(name);
     };
     // A subgraph's own tensor must not hide a linked one.
+    const tools::Rename apart = tools::suffixingTensors(b_, kSecondSuffix, linked_);
     names.local = [&](const std::string& name) {
-      return linked_.contains(name) ? name + kSecondSuffix : names.written(name);
+      return linked_.contains(name) ? apart(name) : names.written(name);
     };
     return tools::renamed(graph, names);
   }
@@ -188,8 +206,10 @@ class Concatenation {
 
   const Graph& a_;
   const Graph& b_;
-  const ConcatOptions& options_;
-  UnknownNames unknown_;
+  const Options& options_;
+  Strictness strictness_;
+  bool takesAnyMatch_ = true;
+  NameSet keptOutputs_;
   std::map<std::string, const TensorType*> outputsOfA_;
   /// For a tensor of `b`, the tensor of `a` that is read in its place.
   std::map<std::string, std::string> sources_;
@@ -199,15 +219,17 @@ class Concatenation {
   std::vector<std::string> warnings_;
 };
 
-Composition concatStrictly(const Graph& a, const Graph& b, ConcatOptions options,
-                           const NameSet& keptOutputs = {}) {
-  options.complete = true;
-  return Concatenation(a, b, options, UnknownNames::Fail).run(keptOutputs);
+Graph concatStep(const Graph& a, const Graph& b, const Options& options,
+                 const NameSet& keptOutputs = {}) {
+  return Concatenation(a, b, options, Strictness::KnownNames).runAsStep(keptOutputs);
 }
 
-/// The matches from `parent`, once a concatenation has renamed its outputs.
+/// The matches from `parent`, once a step that links `linked` has renamed its outputs.
 std::vector<Link> afterRenaming(const Graph& parent, std::vector<Link> matches,
-                                const tools::Rename& rename) {
+                                const Renaming& renaming, const char* suffix,
+                                const NameSet& linked = {}) {
+  const tools::Rename rename =
+      onlyIf(renaming.io, tools::suffixingTensors(parent, suffix, linked), linked);
   for (Link& match : matches) {
     if (!parent.isOutput(match.from)) {
       throw Error(noSuchOutput(parent, match));
@@ -227,22 +249,22 @@ NameSet sourcesOf(const std::vector<Link>& links) {
 
 }  // namespace
 
-Composition concat(const Graph& a, const Graph& b, const ConcatOptions& options) {
-  return Concatenation(a, b, options, UnknownNames::Warn).run();
+Composition concat(const Graph& a, const Graph& b, const Options& options, Complete complete) {
+  const auto strictness = complete == Complete::Yes ? Strictness::ValidModel : Strictness::Partial;
+  return Concatenation(a, b, options, strictness).run();
 }
 
-Composition merge(const Graph& a, const Graph& b, const ConcatOptions& options) {
-  if (!options.matches.empty() || !options.edges.empty()) {
-    return concatStrictly(a, b, options);
-  }
-  ConcatOptions byName = options;
-  for (const ValueInfo& input : b.dataInputs()) {
-    if (a.isOutput(input.name)) {
-      byName.matches.push_back({input.name, input.name});
+Composition merge(const Graph& a, const Graph& b, const Options& options) {
+  Options linked = options;
+  if (options.matches.empty() && options.edges.empty()) {
+    for (const ValueInfo& input : b.dataInputs()) {
+      if (a.isOutput(input.name)) {
+        linked.matches.push_back({input.name, input.name});
+      }
     }
   }
-  Composition result = concatStrictly(a, b, byName);
-  if (byName.matches.empty()) {
+  Composition result = Concatenation(a, b, linked, Strictness::KnownNames).run();
+  if (linked.matches.empty() && linked.edges.empty()) {
     result.warnings.emplace_back("no output is matched with an input; see --match");
   }
   return result;
@@ -251,22 +273,21 @@ Composition merge(const Graph& a, const Graph& b, const ConcatOptions& options) 
 Composition join(const Graph& parent1, const Graph& parent2, const Graph& child,
                  const std::vector<Link>& matches1, const std::vector<Link>& matches2,
                  const Renaming& rename) {
-  std::vector<Link> matches = afterRenaming(parent1, matches1, suffixing(rename.io, kFirstSuffix));
-  std::ranges::copy(afterRenaming(parent2, matches2, suffixing(rename.io, kSecondSuffix)),
+  std::vector<Link> matches = afterRenaming(parent1, matches1, rename, kFirstSuffix);
+  std::ranges::copy(afterRenaming(parent2, matches2, rename, kSecondSuffix),
                     std::back_inserter(matches));
-  const Graph parents = concatStrictly(parent1, parent2, {.rename = rename}).graph;
-  return concatStrictly(parents, child, {.matches = std::move(matches), .rename = rename});
+  const Graph parents = concatStep(parent1, parent2, {.rename = rename});
+  return {concatStep(parents, child, {.matches = std::move(matches), .rename = rename})};
 }
 
 Composition split(const Graph& parent, const Graph& child1, const Graph& child2,
                   const std::vector<Link>& matches1, const std::vector<Link>& matches2,
                   const Renaming& rename) {
   std::vector<Link> later =
-      afterRenaming(parent, matches2, suffixing(rename.io, kFirstSuffix, sourcesOf(matches1)));
+      afterRenaming(parent, matches2, rename, kFirstSuffix, sourcesOf(matches1));
   const Graph first =
-      concatStrictly(parent, child1, {.matches = matches1, .rename = rename}, sourcesOf(matches2))
-          .graph;
-  return concatStrictly(first, child2, {.matches = std::move(later), .rename = rename});
+      concatStep(parent, child1, {.matches = matches1, .rename = rename}, sourcesOf(matches2));
+  return {concatStep(first, child2, {.matches = std::move(later), .rename = rename})};
 }
 
-}  // namespace lamina
+}  // namespace lamina::compose

@@ -1,6 +1,8 @@
 #include "sdk/tools/compose/rename.hpp"
 
 #include <algorithm>
+#include <map>
+#include <optional>
 
 #include "converters/onnx/envelope.hpp"
 
@@ -42,6 +44,29 @@ Node renamedNode(const Graph& graph, const Node& original, const NewNames& names
 }
 
 }  // namespace
+
+Rename suffixingTensors(const Graph& graph, const std::string& suffix,
+                        const std::set<std::string>& reserved) {
+  std::map<std::string, std::string> numbered;
+  std::optional<Graph> names;
+  for (const std::string& name : reserved) {
+    if (!name.ends_with(suffix)) {
+      continue;
+    }
+    if (!names) {
+      names = graph;
+    }
+    const std::string stem = name.substr(0, name.size() - suffix.size());
+    std::string& fresh = numbered[stem] = stem;
+    while (reserved.contains(fresh + suffix)) {
+      fresh = names->freshTensorName(stem);
+    }
+  }
+  return [numbered = std::move(numbered), suffix](const std::string& name) {
+    const auto found = numbered.find(name);
+    return (found == numbered.end() ? name : found->second) + suffix;
+  };
+}
 
 Graph renamed(const Graph& graph, const NewNames& names) {
   Graph copy;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <string>
 
 #include "lamina/graph.hpp"
@@ -21,6 +22,11 @@ struct NewNames {
   /// What a subgraph defines.
   Rename local;
 };
+
+/// Adds the suffix to the names of the graph's tensors. One that would become a `reserved` name is
+/// numbered first.
+Rename suffixingTensors(const Graph& graph, const std::string& suffix,
+                        const std::set<std::string>& reserved);
 
 Graph renamed(const Graph& graph, const NewNames& names);
 

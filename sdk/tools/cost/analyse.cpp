@@ -13,12 +13,12 @@ CostAnalysis analyseCost(Graph graph, const CostOptions& options) {
   checkTensors(graph);
   checkShapesGiven(graph, options.shapes);
   std::vector<std::string> warnings;
+  std::vector<std::string> assumedSizes;
   if (options.preprocess) {
     checkOpset(graph);
     inlineFunctions(graph);
     sortNodes(graph);
-    std::vector<std::string> batchNotes;
-    fixInputShapes(graph, options.shapes, batchNotes);
+    fixInputShapes(graph, options.shapes, assumedSizes);
     warnings = cost::preprocess(graph, types);
     checks.allFloat32 = checks.allFloat32 && cost::isAllFloat32(graph);
   } else {
@@ -34,7 +34,7 @@ CostAnalysis analyseCost(Graph graph, const CostOptions& options) {
       graph.setOpset(node->domain, 1);
     }
   }
-  return {std::move(checks), std::move(report), std::move(graph)};
+  return {std::move(checks), std::move(report), std::move(graph), std::move(assumedSizes)};
 }
 
 }  // namespace lamina

@@ -116,7 +116,7 @@ CostReport countNodes(const Graph& graph, const ValueTypes& types, bool dense) {
   for (const Node* node : graph.nodes()) {
     if (!isWeighted(*node) && !isCountedResize(*node)) {
       if (!isFree(*node)) {
-        unsupported.insert(node->op);
+        unsupported.insert(qualifiedOp(*node));
       }
       continue;
     }
@@ -127,7 +127,7 @@ CostReport countNodes(const Graph& graph, const ValueTypes& types, bool dense) {
       report.warnings.push_back(mention(*node) + " is not counted: " + error.what());
       continue;
     }
-    record(report, {names.next(*node), node->op, priceOf(work, dense)});
+    record(report, {names.next(*node), qualifiedOp(*node), priceOf(work, dense)});
   }
   report.unsupported.assign(unsupported.begin(), unsupported.end());
   return report;

@@ -46,9 +46,8 @@ inline bool isFree(const Node& node) {
 class NodeNames {
  public:
   std::string next(const Node& node) {
-    const std::string& stem = node.origins.empty() ? node.name : node.origins.front();
     const auto isTaken = [this](const std::string& name) { return taken_.contains(name); };
-    return *taken_.insert(suffixes_.firstFree(stem, isTaken)).first;
+    return *taken_.insert(suffixes_.firstFree(originOf(node), isTaken)).first;
   }
 
  private:

@@ -56,7 +56,7 @@ int64_t lutsOfElement(const Unit& unit, bool dsp) {
   return sum(multipliers, adders, accumulator, thresholds);
 }
 
-FpgaResources resourcesOf(const Unit& unit, bool dsp) {
+UnitResources resourcesOf(const Unit& unit, bool dsp) {
   const int64_t depth = unit.depth();
   const int64_t width = product(unit.pe, unit.simd, unit.weightBits);
   const bool constant = unit.memMode == "const" || unit.memMode == "internal_embedded";
@@ -65,7 +65,7 @@ FpgaResources resourcesOf(const Unit& unit, bool dsp) {
   const bool inLuts = small || (decoupled && unit.ramStyle == "distributed");
   const bool ultra = decoupled && unit.ramStyle == "ultra";
 
-  FpgaResources used;
+  UnitResources used;
   used.lut = sum(300, product(11, unit.pe, lutsOfElement(unit, dsp)) / 10,
                  inLuts ? product(width, ceilDivide(depth, 64)) : 0);
   if ((constant || decoupled) && !inLuts && !ultra) {

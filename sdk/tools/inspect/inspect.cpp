@@ -6,6 +6,7 @@
 
 #include "converters/graph/queries.hpp"
 #include "lamina/conversion.hpp"
+#include "layers/files.hpp"
 #include "sdk/tools/types/inferred_types.hpp"
 #include "sdk/tools/types/new_shapes.hpp"
 #include "weights/text.hpp"
@@ -33,7 +34,7 @@ void describeGraph(Graph graph, const InspectOptions& options, Inspection& resul
   std::vector<std::string> wanted;
   size_t index = 0;
   for (const Node* node : graph.nodes()) {
-    ++result.opCounts[node->op];
+    ++result.opCounts[qualifiedOp(*node)];
     if (isOfType(*node, options.op)) {
       const std::string& name = graph.givenName(*node);
       result.nodes.push_back({.node = *node});
@@ -71,7 +72,7 @@ Inspection inspect(const Graph& graph, const InspectOptions& options) {
   Inspection result;
   describeGraph(graph, options, result);
   try {
-    convert(graph, "model", {.shapes = options.shapes});
+    requireWritable(convert(graph, "model", {.shapes = options.shapes}).model);
   } catch (const Refused& refused) {
     result.obstacles = refused.obstacles();
     result.convertibleOutputs = refused.convertibleOutputs();

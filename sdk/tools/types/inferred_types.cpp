@@ -85,6 +85,17 @@ bool areCompatible(const TensorType& a, const TensorType& b) {
   return !a.shape || !b.shape || std::ranges::equal(*a.shape, *b.shape, agree);
 }
 
+std::vector<std::string> sizeTexts(const TensorType& type) {
+  std::vector<std::string> sizes;
+  for (const int64_t size : type.shape.value_or(Shape{})) {
+    const size_t axis = sizes.size();
+    const bool named = axis < type.symbols.size() && !type.symbols[axis].empty();
+    const std::string open = named ? type.symbols[axis] : "?";
+    sizes.push_back(size >= 0 ? std::to_string(size) : open);
+  }
+  return sizes;
+}
+
 std::string describe(const TensorType& type) {
   if (!type.opaque.empty()) {
     return "no tensor";
@@ -93,14 +104,7 @@ std::string describe(const TensorType& type) {
   if (!type.shape) {
     return fmt::format("{} of unknown rank", element);
   }
-  std::vector<std::string> sizes;
-  for (const int64_t size : *type.shape) {
-    const size_t axis = sizes.size();
-    const bool named = axis < type.symbols.size() && !type.symbols[axis].empty();
-    const std::string open = named ? type.symbols[axis] : "?";
-    sizes.push_back(size >= 0 ? std::to_string(size) : open);
-  }
-  return fmt::format("{} [{}]", element, fmt::join(sizes, ","));
+  return fmt::format("{} [{}]", element, fmt::join(sizeTexts(type), ","));
 }
 
 std::string quotedNames(const std::vector<ValueInfo>& values) {

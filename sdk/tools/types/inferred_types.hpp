@@ -30,6 +30,9 @@ class InferredTypes {
 /// Whether one tensor could have both types.
 bool areCompatible(const TensorType& a, const TensorType& b);
 
+/// Each size as a number, a symbol or "?"; none if the rank is unknown.
+std::vector<std::string> sizeTexts(const TensorType& type);
+
 /// As in "float [batch,3,?,?]".
 std::string describe(const TensorType& type);
 
