@@ -8,6 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 from distributed import Client, LocalCluster
@@ -103,3 +104,44 @@ def test_wrong_usage_raises(client):
     for where in ({}, {"client": client, "shards": 2}):
         with pytest.raises(lamina.LaminaError, match="cannot open 'absent'"):
             lamina.batch("absent", "out", **where)
+
+
+@pytest.mark.parametrize("on_cluster", [False, True])
+def test_labels_and_options_as_values(client, samples, on_cluster):
+    for name in "abcd":
+        shutil.copy(samples / "digits.onnx", f"{name}.onnx")
+    Path("labels.txt").write_text("\n".join("klmnopqrst"))
+    options = {
+        "b": {"labels": list("abcdefghij"), "shape": {"image": np.array([1, 1, 8, 8])}},
+        Path("c.onnx"): {"labels": Path("labels.txt"), "onnx_order": True},
+        "d": {"labels": None},
+    }
+    where = {"client": client, "shards": 2} if on_cluster else {}
+    for status in ("converted", "unchanged"):
+        report = lamina.batch(".", "out", labels=range(10), options=options, **where)
+        assert [entry["status"] for entry in report["models"]] == [status] * 4
+    files = [json.loads(Path(f"out/{name}.layers.json").read_text()) for name in "abcd"]
+    labels = ["".join(file.get("labels", [])) for file in files]
+    assert labels == ["0123456789", "abcdefghij", "klmnopqrst", ""]
+
+
+def test_a_shape_is_unused_only_if_no_shard_uses_it(client, samples):
+    shapes = ["image=1,1,8,8", "other=1,2"]
+    report = lamina.batch(samples / "digits.onnx", "out", client=client, shards=2, shape=shapes)
+    assert report["unusedShapes"] == ["other=1,2"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"shards": -4}, "needs a client"),
+        ({"retries": -1}, "0 or more"),
+        ({"strct": False}, "no option 'strct'"),
+        ({"options": {"strict": True}}, "a dict such as"),
+        ({"options": {"m": {"strct": True}}}, "cannot use 'options': at 'm'"),
+    ],
+)
+def test_wrong_keywords(samples, options, message):
+    with pytest.raises(lamina.LaminaError, match=message):
+        lamina.batch(samples / "digits.onnx", "out", **options)
+    assert not Path("out").exists()

@@ -1,6 +1,7 @@
 import json
 import os
 import pickle
+import re
 from pathlib import Path
 
 import graphs
@@ -9,7 +10,7 @@ import onnx
 import pytest
 
 import lamina
-from lamina import _command
+from lamina import _command, _options
 
 
 def layers_file(summary):
@@ -82,7 +83,11 @@ def test_a_failed_verification_names_the_files():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"colour": "red"}, "--colour"),
+        ({"colour": "red"}, "no option 'colour'"),
+        ({"strct": False}, "no option 'strct'"),
+        ({"haed": None}, "no option 'haed'"),
+        ({"shape": {"x": []}}, "whole sizes"),
+        ({"labels": dict(enumerate("abcd"))}, "list of names"),
         ({"head": "hard"}, "'hard'"),
         ({"labels": ["a", "b"]}, "2 labels"),
         ({"labels": ["a", "b\nc", "d"]}, "label 1"),
@@ -94,6 +99,31 @@ def test_wrong_options(options, message):
     with pytest.raises(lamina.LaminaError, match=message):
         lamina.convert(graphs.classifier(), "out", **options)
     assert not Path("out").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "options"), [("convert", _options.ConvertOptions), ("batch", _options.BatchOptions)]
+)
+def test_the_keywords_are_the_options_of_the_command(command, options):
+    usage = _command.execute([command, "--help"]).stdout
+    names = set(re.findall(r"(?m)^ +(?:-\w, *)?--([a-z-]+)", usage)) - {
+        "help",
+        "json",
+        "output-dir",
+    }
+    assert {name.replace("-", "_") for name in names} == options.__optional_keys__
+
+
+def test_the_version_is_that_of_the_command():
+    assert _command.execute(["--version"]).stdout == f"lamina {lamina.__version__}\n"
+
+
+def test_a_model_proto_shows_no_scratch_folder(samples):
+    model = onnx.load(samples / "digits.onnx")
+    assert lamina.convert(model, "out")["source"] == "model.onnx"
+    onnx.save(model, "m.onnx", save_as_external_data=True, location="m.data")
+    with pytest.raises(lamina.LaminaError, match=r"'m\.data' is missing.*pass the model's path"):
+        lamina.convert(onnx.load("m.onnx", load_external_data=False), "out")
 
 
 def test_a_missing_model():

@@ -8,6 +8,8 @@ from lamina._deploy import Deployment, deploy
 from lamina._errors import LaminaError, Obstacle, RefusedError, ServerError, VerificationError
 from lamina._score import score
 
+__version__ = "0.1.0"
+
 __all__ = [
     "BatchEntry",
     "BatchReport",

@@ -2,15 +2,15 @@
 
 import json
 import os
-import subprocess
 import uuid
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NotRequired, Protocol, TypedDict
+from typing import Any, NotRequired, Protocol, TypedDict, Unpack
 
-from lamina._command import StrPath, executable, flags, path_argument
+from lamina._command import StrPath, execute, flags, path_argument
 from lamina._convert import Files
-from lamina._errors import LaminaError
+from lamina._errors import LaminaError, Obstacle
+from lamina._options import Attachments, BatchOptions, require_known
 
 # More shards even out models of unequal size, but each one searches the inputs again.
 _SHARDS_PER_THREAD = 4
@@ -38,7 +38,7 @@ class BatchEntry(TypedDict):
     seconds: float
     uri: str
     files: NotRequired[Files]
-    obstacles: NotRequired[list[dict[str, str]]]
+    obstacles: NotRequired[list[Obstacle]]
     error: NotRequired[str]
 
 
@@ -49,6 +49,7 @@ class BatchReport(TypedDict):
     version: int
     models: list[BatchEntry]
     unmatched: NotRequired[list[str]]
+    unusedShapes: NotRequired[list[str]]
 
 
 def batch(
@@ -58,20 +59,27 @@ def batch(
     client: Client | None = None,
     shards: int | None = None,
     retries: int = 3,
-    **options: object,
+    **options: Unpack[BatchOptions],
 ) -> BatchReport:
     """Convert the models in these files and folders into `out`, and write `out/report.json`.
 
     With a `distributed.Client` whose workers share this file system, the job is cut into `shards`
     tasks, and one whose process is killed is tried `retries` more times. `options` are those of
-    `lamina batch`, as in `verify=True, timeout=600, options="options.json"`.
+    `lamina batch`, as in `verify=True, timeout=600, options="options.json"`; `labels` and
+    `options` may also be the contents of their files, as a list and a dict.
     A model that is refused or fails is an entry of the report, not an exception.
     """
+    require_known(options, BatchOptions.__optional_keys__)
+    if retries < 0:
+        raise LaminaError(f"retries must be 0 or more, not {retries}")
+    attachments = Attachments(options)
     paths = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
     words = [*map(path_argument, paths), *flags({"output_dir": out})]
     if client is None:
-        return _merge([_run([*words, *flags(options)], Path.cwd())])
-    if "shard" in options:
+        if shards is not None:
+            raise LaminaError("shards needs a client; on one machine, give jobs=")
+        return _merge([_run([*words, *flags(attachments.other_options)], attachments, Path.cwd())])
+    if options.get("shard"):
         raise LaminaError("a cluster makes its own shards; give their number as shards=")
     if shards is None:
         shards = max(_FEWEST_SHARDS, _SHARDS_PER_THREAD * sum(client.nthreads().values()))
@@ -79,11 +87,12 @@ def batch(
         raise LaminaError(f"shards must be 1 or more, not {shards}")
 
     run = uuid.uuid4().hex
-    words += flags({"jobs": 1, "run_id": run, **options})
+    words += flags({"jobs": 1, "run_id": run, **attachments.other_options})
     futures = [
         client.submit(
             _run,
             [*words, f"--shard={shard}/{shards}"],
+            attachments,
             Path.cwd(),
             key=f"lamina-{run}-{shard}",
             retries=retries,
@@ -96,21 +105,17 @@ def batch(
         client.cancel(futures)
 
 
-def _run(words: list[str], folder: Path) -> dict[str, Any]:
+def _run(words: list[str], attachments: Attachments, folder: Path) -> dict[str, Any]:
     """Raises only if the process is lost, which is worth a retry; wrong usage is a result.
 
     If the Dask worker dies, its closed pipe ends the command at the next line of progress.
     """
-    done = subprocess.run(
-        [Path(executable()).absolute(), "batch", "--json", *words],
-        cwd=folder,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-    )
+    with attachments.saved() as (scratch, files):
+        done = execute(["batch", "--json", *words, *files], folder=folder, scratch=scratch)
     try:
         result: dict[str, Any] = json.loads(done.stdout)
     except json.JSONDecodeError:
-        last_words = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        last_words = done.stderr.strip().rpartition("\n")[2]
         raise LaminaError(
             f"lamina batch ended with status {done.returncode}: {last_words}"
         ) from None
@@ -130,4 +135,6 @@ def _merge(results: list[dict[str, Any]]) -> BatchReport:
     )
     if unmatched := results[0].get("unmatched"):
         report["unmatched"] = unmatched
+    if unused := set.intersection(*(set(result.get("unusedShapes", ())) for result in results)):
+        report["unusedShapes"] = sorted(unused)
     return report

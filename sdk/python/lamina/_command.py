@@ -33,17 +33,17 @@ def path_argument(path: StrPath) -> str:
 
 
 def flags(options: Mapping[str, object]) -> Iterator[str]:
-    """The command's options for keyword arguments. The command judges names and values."""
+    """The command's options for keyword arguments. The command judges the values."""
     for name, value in options.items():
         flag = "--" + name.replace("_", "-")
-        plain = _plain(value)
-        if plain is True:
+        given = plain(value)
+        if given is True:
             yield flag
-        elif plain is not None and plain is not False:
-            yield from (f"{flag}={word}" for word in _words(plain))
+        elif given is not None and given is not False:
+            yield from (f"{flag}={word}" for word in _words(given))
 
 
-def _plain(value: object) -> object:
+def plain(value: object) -> object:
     """Python's own numbers and lists for those of NumPy and torch."""
     return value.tolist() if hasattr(value, "tolist") else value
 
@@ -51,26 +51,38 @@ def _plain(value: object) -> object:
 def _words(value: object) -> list[str]:
     """One word for each time that the option is given."""
     if isinstance(value, Mapping):
-        return [f"{key}={word}" for key, item in value.items() for word in _words(_plain(item))]
+        return [f"{k}={word}" for k, item in value.items() for word in _words(plain(item)) or [""]]
     if isinstance(value, os.PathLike):
         return [os.fsdecode(value)]
     if isinstance(value, str) or not isinstance(value, Iterable):
         return [str(value)]
-    items = [_plain(item) for item in value]
+    items = [plain(item) for item in value]
     if all(isinstance(item, int | float) for item in items):
         return [",".join(map(str, items))] if items else []
     return [word for item in items for word in _words(item)]
 
 
-def run(command: str, *arguments: str) -> dict[str, Any]:
-    """The JSON result of a command. Any exit status but 0 becomes its exception."""
+def execute(
+    words: Iterable[str], *, folder: Path | None = None, scratch: Path | None = None
+) -> subprocess.CompletedProcess[str]:
+    """Files in `scratch` go by their names alone, as it will be gone when the result is read."""
     done = subprocess.run(
-        [executable(), command, "--json", *arguments],
+        [Path(executable()).absolute(), *words],
+        cwd=folder,
         stdin=subprocess.DEVNULL,
         capture_output=True,
         encoding="utf-8",
         errors="replace",
     )
+    if scratch is not None:
+        done.stdout = done.stdout.replace(json.dumps(f"{scratch}/")[1:-1], "")
+        done.stderr = done.stderr.replace(f"{scratch}/", "")
+    return done
+
+
+def run(command: str, *arguments: str, scratch: Path | None = None) -> dict[str, Any]:
+    """The JSON result of a command. Any exit status but 0 becomes its exception."""
+    done = execute([command, "--json", *arguments], scratch=scratch)
     message = done.stderr.strip() or f"lamina {command} ended with status {done.returncode}"
     try:
         result: dict[str, Any] = json.loads(done.stdout)

@@ -1,13 +1,12 @@
 """`lamina convert`."""
 
 import os
-import tempfile
-from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NotRequired, Protocol, TypedDict, cast
+from typing import Any, NotRequired, Protocol, TypedDict, Unpack, cast
 
 from lamina._command import StrPath, flags, path_argument, run
 from lamina._errors import LaminaError
+from lamina._options import Attachments, ConvertOptions, require_known
 
 
 class ModelProto(Protocol):
@@ -56,8 +55,7 @@ def convert(
     out: StrPath,
     *,
     name: str | None = None,
-    labels: StrPath | Iterable[object] | None = None,
-    **options: object,
+    **options: Unpack[ConvertOptions],
 ) -> Summary:
     """Write the server's two files for an ONNX model into the folder `out`.
 
@@ -65,15 +63,22 @@ def convert(
     `options` are those of `lamina convert`, as in `shape={"x": [1, 3, 8, 8]}, onnx_order=True`.
     Raises RefusedError, with every obstacle, if the model has no exact form.
     """
-    with tempfile.TemporaryDirectory(prefix="lamina-") as scratch:
+    require_known(options, ConvertOptions.__optional_keys__)
+    attachments = Attachments(options)
+    with attachments.saved() as (scratch, words):
         if not isinstance(model, str | os.PathLike):
-            model = _save(model, Path(scratch), "model" if name is None else name)
+            model = _save(model, scratch, "model" if name is None else name)
         elif name is not None:
             raise LaminaError("name is for a ModelProto; a file's results are named after it")
-        if labels is not None and not isinstance(labels, str | os.PathLike):
-            labels = _save_labels(labels, Path(scratch, "labels.txt"))
-        words = flags({"output_dir": out, "labels": labels, **options})
-        return cast(Summary, run("convert", path_argument(model), *words))
+        words += flags({"output_dir": out, **attachments.other_options})
+        try:
+            return cast(Summary, run("convert", path_argument(model), *words, scratch=scratch))
+        except LaminaError as error:
+            if Path(model).parent == scratch and "its external data" in str(error):
+                raise LaminaError(
+                    f"{error}; a ModelProto must hold its weights, so pass the model's path"
+                ) from None
+            raise
 
 
 def _save(model: ModelProto, folder: Path, name: str) -> Path:
@@ -83,13 +88,4 @@ def _save(model: ModelProto, folder: Path, name: str) -> Path:
         raise TypeError(f"the model must be a path or a ModelProto, not {type(model).__name__}")
     file = folder / f"{name}.onnx"
     file.write_bytes(model.SerializeToString())
-    return file
-
-
-def _save_labels(labels: Iterable[object], file: Path) -> Path:
-    lines = [str(label) for label in labels]
-    for index, line in enumerate(lines):
-        if not line.strip() or "\n" in line or "\r" in line:
-            raise LaminaError(f"label {index} is {line!r}, but must be one line of text")
-    file.write_text("\n".join(lines), encoding="utf-8")
     return file

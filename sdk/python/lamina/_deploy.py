@@ -21,10 +21,10 @@ class Deployment:
     model: str
     weights: str
 
-    @classmethod
-    def of(cls, plan: Plan, name: str | None) -> "Deployment":
-        model = name or plan.model
-        return cls(model, f"{model}_weights")
+
+def tables_of(plan: Plan, name: str | None) -> Deployment:
+    model = name or plan.model
+    return Deployment(model, f"{model}_weights")
 
 
 def deploy(
@@ -43,7 +43,7 @@ def deploy(
     Raises ServerError if a call fails, and then leaves the session's tables as they were.
     """
     plan = read_plan(layers_json)
-    tables = Deployment.of(plan, name)
+    tables = tables_of(plan, name)
     with Session(conn) as session:
         session.load("deepLearn")
         labels = _upload_labels(session, plan.labels) if plan.labels else None

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lamina._command import StrPath
-from lamina._deploy import Deployment
+from lamina._deploy import tables_of
 from lamina._errors import LaminaError
 from lamina._plan import Array, Binding, Plan, Samples, read_plan
 from lamina._session import Connection, Session
@@ -59,7 +59,7 @@ class Scorer:
     ) -> None:
         self._session = session
         self._plan = plan
-        self._tables = Deployment.of(plan, name)
+        self._tables = tables_of(plan, name)
         self._options = options
         session.load("deepLearn")
         self._ids = self._layer_ids()
