@@ -95,7 +95,8 @@ ModelFiles writeModel(const LayerModel& model, const std::filesystem::path& fold
     }
   }
   Fingerprint fingerprint;
-  fingerprint.add(toJson(model, weightsName, ""));
+  std::string json = toJson(model, weightsName, weights.id);
+  fingerprint.add(json);
 
   FileTransaction transaction(folder.empty() ? "." : folder,
                               {weightsName, files.layers.filename().string()},
@@ -103,7 +104,7 @@ ModelFiles writeModel(const LayerModel& model, const std::filesystem::path& fold
   writeWeights(weights, transaction.file(0));
   const std::string id = fingerprint.add(std::array{transaction.file(0).digest()}).hex();
   stampId(transaction.stagedPath(0), id);
-  const std::string json = toJson(model, weightsName, id);
+  replaceId(json, id);
   transaction.file(1).write(0, std::as_bytes(std::span(json)));
   if (check) {
     check([&] {

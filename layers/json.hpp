@@ -21,6 +21,9 @@ nlohmann::ordered_json parametersOf(const Layer& layer);
 /// U+FFFD, but `weightsFile` must be UTF-8.
 std::string toJson(const LayerModel& model, const std::string& weightsFile, const std::string& id);
 
+/// In a text from `toJson`, puts `id` in place of one of its length.
+void replaceId(std::string& json, std::string_view id);
+
 /// Opens the weights file that a layers JSON names.
 using WeightsOpener = std::function<WeightSet(const std::string& fileName)>;
 

@@ -205,4 +205,10 @@ std::string toJson(const LayerModel& model, const std::string& weightsFile, cons
       lines(model.layers, model, entryJson));
 }
 
+void replaceId(std::string& json, std::string_view id) {
+  // No string holds a line break, so none can pass for the key.
+  constexpr std::string_view kKey = "\n  \"id\": \"";
+  json.replace(json.find(kKey) + kKey.size(), id.size(), id);
+}
+
 }  // namespace lamina

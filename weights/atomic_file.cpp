@@ -46,7 +46,7 @@ fs::path staged(fs::path lockPath, std::string_view role, size_t index) {
 }
 
 /// Takes back the renames of an unfinished commit, the latest first. It may be killed and repeated.
-void rollBack(const fs::path& lockPath, const std::vector<std::string>& names) {
+bool rollBack(const fs::path& lockPath, const std::vector<std::string>& names) {
   const fs::path folder = lockPath.parent_path().parent_path();
   const auto move = [](const fs::path& from, const fs::path& to) {
     return std::rename(from.c_str(), to.c_str()) == 0 || errno == ENOENT;
@@ -54,14 +54,15 @@ void rollBack(const fs::path& lockPath, const std::vector<std::string>& names) {
   for (size_t i = names.size() - 1; i-- > 0;) {
     const fs::path fresh = staged(lockPath, "new", i);
     if (!isThere(fresh) && !move(folder / names[i], fresh)) {
-      return;
+      return false;
     }
   }
   for (size_t i = 0; i < names.size(); ++i) {
     if (!move(staged(lockPath, "old", i), folder / names[i])) {
-      return;  // the last file must not come back without the others
+      return false;  // the last file must not come back without the others
     }
   }
+  return true;
 }
 
 std::vector<fs::path> entriesOf(const fs::path& folder) {
@@ -74,7 +75,8 @@ std::vector<fs::path> entriesOf(const fs::path& folder) {
 }
 
 /// Undoes a commit that stopped halfway, and removes the staged files. The caller holds the lock.
-void clearUp(const File& lock, const fs::path& lockPath) {
+/// False if it cannot be undone: all then stays, since the earlier files have no other copy.
+bool clearUp(const File& lock, const fs::path& lockPath) {
   std::vector<std::string> names;
   std::ifstream journal(lockPath);
   for (std::string name; std::getline(journal, name, '/');) {
@@ -82,8 +84,9 @@ void clearUp(const File& lock, const fs::path& lockPath) {
   }
   if (!names.empty()) {
     if (isThere(staged(lockPath, "new", names.size() - 1)) &&
-        !isThere(lockPath.parent_path().parent_path() / names.back())) {
-      rollBack(lockPath, names);
+        !isThere(lockPath.parent_path().parent_path() / names.back()) &&
+        !rollBack(lockPath, names)) {
+      return false;
     }
     // First, as rollBack takes a staged file that is gone for one that was put in place.
     std::ignore = ::ftruncate(lock.descriptor(), 0);
@@ -93,6 +96,7 @@ void clearUp(const File& lock, const fs::path& lockPath) {
       ::unlink(entry.c_str());
     }
   }
+  return true;
 }
 
 /// A lock that nobody holds belongs to a writer that was killed.
@@ -100,8 +104,8 @@ void clearLeftovers(const fs::path& staging) {
   for (const fs::path& entry : entriesOf(staging)) {
     if (entry.extension() == kLockExtension) {
       const File lock(::open(entry.c_str(), O_RDWR | O_CLOEXEC | O_NOFOLLOW), entry);
-      if (::flock(lock.descriptor(), LOCK_EX | LOCK_NB) == 0 && isStillAt(lock, entry)) {
-        clearUp(lock, entry);
+      if (::flock(lock.descriptor(), LOCK_EX | LOCK_NB) == 0 && isStillAt(lock, entry) &&
+          clearUp(lock, entry)) {
         ::unlink(entry.c_str());
       }
     }
@@ -187,7 +191,11 @@ FileTransaction::FileTransaction(fs::path folder, std::vector<std::string> names
       lockPath_(lockPathFor(folder_, names_)),
       lock_(waitForLock(policy)) {
   try {
-    clearUp(lock_, lockPath_);
+    if (!clearUp(lock_, lockPath_)) {
+      throw Error(
+          fmt::format("an interrupted write of '{}' cannot be undone; its files are in '{}'",
+                      (folder_ / names_.back()).string(), lockPath_.parent_path().string()));
+    }
     clearLeftovers(lockPath_.parent_path());
     for (size_t i = 0; i < names_.size(); ++i) {
       const fs::path path = stagedPath(i);
@@ -206,8 +214,12 @@ FileTransaction::FileTransaction(fs::path folder, std::vector<std::string> names
 FileTransaction::~FileTransaction() { release(); }
 
 void FileTransaction::commit() {
-  for (File& file : files_) {
-    file.close();
+  for (size_t i = 0; i < files_.size(); ++i) {
+    // As if it were overwritten, a file that was private stays so.
+    if (struct stat old{}; ::stat((folder_ / names_[i]).c_str(), &old) == 0) {
+      ::fchmod(files_[i].descriptor(), old.st_mode & ACCESSPERMS);
+    }
+    files_[i].close();
   }
   const auto move = [&](const fs::path& from, const fs::path& to, size_t index, bool mayBeAbsent) {
     if (std::rename(from.c_str(), to.c_str()) != 0 && (errno != ENOENT || !mayBeAbsent)) {
@@ -234,9 +246,10 @@ fs::path FileTransaction::stagedPath(size_t index) const { return staged(lockPat
 void FileTransaction::release() noexcept {
   files_.clear();
   try {
-    clearUp(lock_, lockPath_);
-    ::unlink(lockPath_.c_str());
-    ::rmdir(lockPath_.parent_path().c_str());  // fails while others write
+    if (clearUp(lock_, lockPath_)) {
+      ::unlink(lockPath_.c_str());
+      ::rmdir(lockPath_.parent_path().c_str());  // fails while others write
+    }
   } catch (const std::bad_alloc&) {
     return;  // the lock file stays, so the next writer clears up
   }

@@ -51,8 +51,8 @@ class FileSource final : public ByteSource {
   }
 
  private:
-  static std::tuple<off_t, time_t, long> versionOf(const struct stat& status) {
-    return {status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
+  static std::tuple<ino_t, off_t, time_t, long> versionOf(const struct stat& status) {
+    return {status.st_ino, status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
   }
 
   struct stat statusOf(const File& open) const {

@@ -77,6 +77,14 @@ constexpr H5FD_class_t kDriver = {
       *features = H5FD_FEAT_AGGREGATE_METADATA | H5FD_FEAT_AGGREGATE_SMALLDATA;
       return 0;
     },
+    // Keeps arrays of floats aligned. HDF5's own setting for that makes each allocation search all
+    // the gaps that the earlier ones left.
+    .alloc = [](H5FD_t* file, H5FD_mem_t, hid_t, hsize_t size) -> haddr_t {
+      haddr_t& end = opened(file).endOfAllocation;
+      const haddr_t start = (end + sizeof(float) - 1) / sizeof(float) * sizeof(float);
+      end = start + size;
+      return start;
+    },
     .get_eoa = [](const H5FD_t* file, H5FD_mem_t) { return opened(file).endOfAllocation; },
     .set_eoa = [](H5FD_t* file, H5FD_mem_t, haddr_t address) -> herr_t {
       opened(file).endOfAllocation = address;

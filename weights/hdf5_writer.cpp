@@ -59,7 +59,6 @@ std::vector<Placement> layOut(const WeightSet& weights, SparseImage& image) {
   const H5::FileAccPropList access = accessTo(image);
   const bool crowded = layerNames.bytes.size() > kLargestEarlyAttribute;
   access.setLibverBounds(crowded ? H5F_LIBVER_V18 : H5F_LIBVER_EARLIEST, H5F_LIBVER_V18);
-  access.setAlignment(1, sizeof(float));
   const H5::FileCreatPropList fileProperties;
   const H5::PropList groupProperties(H5P_GROUP_CREATE);
   const H5::DSetCreatPropList dataProperties;

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
+#include <limits>
 #include <utility>
 
 #include "lamina/error.hpp"
@@ -26,6 +28,7 @@ struct Base {
   Tensor tensor;
   std::shared_ptr<const Matrix::RowGenerator> generate;
   int64_t lineLength = 0;
+  bool isIdentity = false;
 
   void readLines(int64_t first, std::span<float> out) const {
     if (!generate) {
@@ -45,6 +48,21 @@ struct Axis {
   std::shared_ptr<const std::vector<float>> scale;
 
   int64_t at(int64_t position) const { return index ? (*index)[position] : position; }
+  float factor(int64_t position) const { return scale ? (*scale)[position] : 1; }
+
+  /// The least and the greatest size of its factors, apart from zeros.
+  std::pair<double, double> factorRange() const {
+    if (!scale) {
+      return {1, 1};
+    }
+    std::pair range{std::numeric_limits<double>::infinity(), 0.0};
+    for (const double value : *scale) {
+      if (value != 0) {
+        range = {std::min(range.first, std::abs(value)), std::max(range.second, std::abs(value))};
+      }
+    }
+    return range;
+  }
 };
 
 struct Range {
@@ -273,6 +291,12 @@ Matrix::Matrix(int64_t rows, int64_t columns, RowGenerator generate)
                            .lineLength = columns},
                   .lineCount = rows}) {}
 
+Matrix Matrix::identity(int64_t size) {
+  View result = Matrix(size, size, [](int64_t row, std::span<float> out) { out[row] = 1; }).view();
+  result.base.isIdentity = true;
+  return {size, size, std::move(result)};
+}
+
 const Matrix::View& Matrix::view() const {
   static const View empty;
   return view_ ? *view_ : empty;
@@ -307,6 +331,27 @@ Matrix Matrix::scaledColumns(std::span<const float> factors) const {
   View result = view();
   result.columns = scaled(result.columns, columns_, factors);
   return {rows_, columns_, std::move(result)};
+}
+
+std::optional<std::vector<Matrix::Tap>> Matrix::taps() const {
+  if (!view().base.isIdentity || view().columns.index) {
+    return std::nullopt;
+  }
+  std::vector<Tap> result(rows_);
+  for (int64_t row = 0; row < rows_; ++row) {
+    if (const int64_t column = view().rows.at(row); column >= 0) {
+      result[row] = {column, view().columns.factor(column) * view().rows.factor(row)};
+    }
+  }
+  return result;
+}
+
+bool Matrix::isScaledWithin(float bound) const {
+  const auto [rowsLow, rowsHigh] = view().rows.factorRange();
+  const auto [columnsLow, columnsHigh] = view().columns.factorRange();
+  // Each axis alone as well, since its factors are applied first or last.
+  return std::min({rowsLow, columnsLow, rowsLow * columnsLow}) * bound >= 1 &&
+         std::max({rowsHigh, columnsHigh, rowsHigh * columnsHigh}) <= bound;
 }
 
 void Matrix::readRows(int64_t first, std::span<float> out) const {

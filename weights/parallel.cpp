@@ -1,5 +1,7 @@
 #include "weights/parallel.hpp"
 
+#include <sched.h>
+
 #include <algorithm>
 #include <atomic>
 #include <exception>
@@ -8,6 +10,13 @@
 #include <vector>
 
 namespace lamina {
+
+size_t processorCount() {
+  cpu_set_t allowed{};
+  return ::sched_getaffinity(0, sizeof allowed, &allowed) == 0
+             ? CPU_COUNT(&allowed)
+             : std::max(std::thread::hardware_concurrency(), 1U);
+}
 
 void inParallel(size_t count, size_t workers, const std::function<void(size_t, size_t)>& task) {
   std::vector<std::exception_ptr> errors(count);

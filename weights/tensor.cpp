@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "lamina/error.hpp"
+#include "weights/float8.hpp"
 #include "weights/memory_source.hpp"
 
 namespace lamina {
@@ -27,14 +28,26 @@ struct TypeInfo {
 };
 
 constexpr TypeInfo kTypes[] = {
-    {DataType::Float, "float", 32},        {DataType::Int64, "int64", 64},
-    {DataType::UInt8, "uint8", 8},         {DataType::Int8, "int8", 8},
-    {DataType::UInt16, "uint16", 16},      {DataType::Int16, "int16", 16},
-    {DataType::Int32, "int32", 32},        {DataType::String, "str", 0},
-    {DataType::Bool, "bool", 8},           {DataType::Float16, "float16", 16},
-    {DataType::Double, "double", 64},      {DataType::UInt32, "uint32", 32},
-    {DataType::UInt64, "uint64", 64},      {DataType::BFloat16, "bfloat16", 16},
-    {DataType::UInt4, "uint4", 4},         {DataType::Int4, "int4", 4},
+    {DataType::Float, "float", 32},
+    {DataType::Int64, "int64", 64},
+    {DataType::UInt8, "uint8", 8},
+    {DataType::Int8, "int8", 8},
+    {DataType::UInt16, "uint16", 16},
+    {DataType::Int16, "int16", 16},
+    {DataType::Int32, "int32", 32},
+    {DataType::String, "str", 0},
+    {DataType::Bool, "bool", 8},
+    {DataType::Float16, "float16", 16},
+    {DataType::Double, "double", 64},
+    {DataType::UInt32, "uint32", 32},
+    {DataType::UInt64, "uint64", 64},
+    {DataType::BFloat16, "bfloat16", 16},
+    {DataType::UInt4, "uint4", 4},
+    {DataType::Int4, "int4", 4},
+    {DataType::Float8E4M3FN, "float8e4m3fn", 8},
+    {DataType::Float8E4M3FNUZ, "float8e4m3fnuz", 8},
+    {DataType::Float8E5M2, "float8e5m2", 8},
+    {DataType::Float8E5M2FNUZ, "float8e5m2fnuz", 8},
     {DataType::Undefined, "undefined", 0},
 };
 
@@ -137,6 +150,13 @@ void decode(const Tensor& tensor, int64_t first, std::span<T> out) {
   }
   if (bitsOf(tensor.type()) == 4) {
     decodeNibbles(tensor, first, out);
+    return;
+  }
+  if (const Float8Values* values = float8Values(tensor.type())) {
+    std::vector<uint8_t> codes(out.size());
+    tensor.source()->read(tensor.offset() + first, std::as_writable_bytes(std::span(codes)));
+    std::ranges::transform(codes, out.begin(),
+                           [&](uint8_t code) { return converted<T>((*values)[code]); });
     return;
   }
   withStoredType(tensor.type(), [&]<class Stored>(Stored) {

@@ -52,10 +52,12 @@ Node withoutRounding(Graph& graph, const Node& quantiser) {
   DataType type = stated == DataType::Undefined ? DataType::UInt8 : stated;
   type = zero != nullptr ? zero->type() : type;
   const double levels = std::exp2(bitsOf(type));
-  const bool isSigned = type == DataType::Int8 || type == DataType::Int16 || type == DataType::Int4;
+  using enum DataType;
+  const bool isSigned = type == Int8 || type == Int16 || type == Int4;
+  const bool isUnsigned = type == UInt8 || type == UInt16 || type == UInt4;
   const auto zeroPoint = hasZero ? scalarOf(graph, quantiser.inputs[2]) : 0.0;
   const auto scale = scalarOf(graph, quantiser.inputs[1]);
-  if (!scale || zeroPoint != (isSigned ? -levels / 2 : 0)) {
+  if (!scale || !(isSigned || isUnsigned) || zeroPoint != (isSigned ? -levels / 2 : 0)) {
     return node;
   }
   node.op = "Relu";

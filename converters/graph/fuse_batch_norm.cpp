@@ -2,6 +2,7 @@
 #include <cmath>
 #include <limits>
 
+#include "converters/graph/queries.hpp"
 #include "lamina/pattern.hpp"
 #include "lamina/transforms.hpp"
 
@@ -15,11 +16,6 @@ struct Parameters {
   Tensor scale;
   Tensor bias;
 };
-
-int64_t intOr(const Node& node, std::string_view attribute, int64_t fallback) {
-  const auto* value = node.attribute<int64_t>(attribute);
-  return value == nullptr ? fallback : *value;
-}
 
 bool isSpatialInference(const Graph& graph, const Node& norm) {
   const bool hasIsTest = graph.opset() >= 1 && graph.opset() < 7;

@@ -358,8 +358,6 @@ void Graph::setType(const std::string& tensor, TensorType type) {
   state_->types.insert_or_assign(tensor, std::move(type));
 }
 
-void Graph::clearTypes() { state_->types.clear(); }
-
 std::vector<std::string> Graph::captures() const {
   const auto isDefined = [this](const std::string& name) {
     return producer(name) != nullptr || initializer(name) != nullptr || input(name) != nullptr;

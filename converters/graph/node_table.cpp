@@ -9,6 +9,12 @@ namespace {
 
 constexpr int64_t kSpacing = int64_t{1} << 32;
 
+std::string withoutSlashes(std::string_view name) {
+  std::string result(name);
+  std::ranges::replace(result, '/', '_');
+  return result;
+}
+
 }  // namespace
 
 NodeTable::NodeTable(const NodeTable& other)
@@ -18,8 +24,13 @@ NodeTable::NodeTable(const NodeTable& other)
   }
 }
 
+const NodeTable::Place* NodeTable::placeOf(std::string_view name) const {
+  return name.find('/') == std::string_view::npos ? lookUp(places_, name)
+                                                  : lookUp(places_, withoutSlashes(name));
+}
+
 const NodeTable::Entry* NodeTable::find(std::string_view name) const {
-  const Place* place = lookUp(places_, name);
+  const Place* place = placeOf(name);
   return place == nullptr ? nullptr : &**place;
 }
 
@@ -38,7 +49,7 @@ const Node& NodeTable::append(Node node) {
 }
 
 bool NodeTable::insertAfter(std::string_view name, Node node) {
-  const Place* before = lookUp(places_, name);
+  const Place* before = placeOf(name);
   if (before == nullptr) {
     return false;
   }
@@ -55,7 +66,7 @@ bool NodeTable::insertAfter(std::string_view name, Node node) {
 }
 
 bool NodeTable::replace(std::string_view name, Node node) {
-  const Place* found = lookUp(places_, name);
+  const Place* found = placeOf(name);
   if (found == nullptr) {
     return false;
   }
@@ -69,7 +80,7 @@ bool NodeTable::replace(std::string_view name, Node node) {
 }
 
 bool NodeTable::remove(std::string_view name) {
-  const Place* found = lookUp(places_, name);
+  const Place* found = placeOf(name);
   if (found == nullptr) {
     return false;
   }
@@ -98,9 +109,9 @@ void NodeTable::fill(Place place, Node node) {
   if (node.name.empty()) {
     node.name = node.op + '_' + std::to_string(entries_.size() - 1);
   }
-  std::ranges::replace(node.name, '/', '_');
-  node.name = suffixes_.firstFree(
-      node.name, [this](const std::string& name) { return places_.contains(name); });
+  node.name = suffixes_.firstFree(withoutSlashes(node.name), [this](const std::string& name) {
+    return places_.contains(name);
+  });
   place->node = std::move(node);
   link(place);
 }

@@ -49,6 +49,7 @@ class NodeTable {
  private:
   using Place = std::list<Entry>::iterator;
 
+  const Place* placeOf(std::string_view name) const;
   void makeRoomAfter(Place place);
   void fill(Place place, Node node);
   void link(Place place);

@@ -10,9 +10,12 @@
 
 namespace lamina {
 
+const std::string& originOf(const Node& node) {
+  return node.origins.empty() || node.origins.front().empty() ? node.name : node.origins.front();
+}
+
 std::string mention(const Node& node) {
-  const bool named = !node.origins.empty() && !node.origins.front().empty();
-  return fmt::format("node '{}' ({})", named ? node.origins.front() : node.name, node.op);
+  return fmt::format("node '{}' ({})", originOf(node), node.op);
 }
 
 std::string qualifiedOp(const Node& node) {

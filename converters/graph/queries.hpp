@@ -13,7 +13,10 @@
 
 namespace lamina {
 
-/// As in "node '/stem/Conv' (Conv)", with the name that the file gives it.
+/// The name that the file gives the node, or else its own.
+const std::string& originOf(const Node& node);
+
+/// As in "node '/stem/Conv' (Conv)".
 std::string mention(const Node& node);
 
 /// The operator, after its domain unless that is ONNX's own: "Conv", "com.microsoft:Gelu".

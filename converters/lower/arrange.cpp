@@ -80,7 +80,7 @@ LayerId moveOutwards(LayerBuilder& out, LayerId layer, Blocks& blocks, size_t fr
   for (const int64_t radix : radicesOf(blocks[from].size, groups, groups * passed * rest)) {
     layer = contract(out, layer,
                      {.groups = groups, .kept = passed / radix, .inner = radix, .rest = rest},
-                     identityMatrix(radix));
+                     Matrix::identity(radix));
   }
   std::rotate(blocks.begin() + to, blocks.begin() + from, blocks.begin() + from + 1);
   return layer;

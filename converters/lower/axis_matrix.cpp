@@ -76,6 +76,16 @@ bool AxisMatrix::isIdentity() const {
 bool AxisMatrix::isZero() const { return std::ranges::all_of(*rows_, &Row::empty); }
 
 Matrix AxisMatrix::dense() const {
+  // A selection says that it is one, so that fusion need not search all its zeros.
+  if (std::ranges::all_of(*rows_, [](const Row& row) { return row.size() <= 1; })) {
+    std::vector<int64_t> indices;
+    std::vector<float> weights;
+    for (const Row& row : *rows_) {
+      indices.push_back(row.empty() ? -1 : row.front().index);
+      weights.push_back(row.empty() ? 1 : row.front().weight);
+    }
+    return Matrix::identity(inputs_).withRows(indices).scaledRows(weights);
+  }
   return {outputs(), inputs_, [rows = rows_](int64_t row, std::span<float> out) {
             for (const Tap& tap : (*rows)[row]) {
               out[tap.index] = tap.weight;

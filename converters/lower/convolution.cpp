@@ -27,10 +27,10 @@ LayerId convolveTaps(LayerBuilder& out, LayerId layer, int64_t groups, const Sli
   const MapShape map = out.shapeOf(layer);
   const auto [rows, columns] = slides;
   layer = convolveMap(out, layer, map.channels, rows, {.places = map.width},
-                      tiled(identityMatrix(rows.size), map.channels));
+                      tiled(Matrix::identity(rows.size), map.channels));
   const int64_t channels = map.channels * rows.size;
   layer = convolveMap(out, layer, channels, {.places = rows.places}, columns,
-                      tiled(identityMatrix(columns.size), channels));
+                      tiled(Matrix::identity(columns.size), channels));
   return out.add(layer::Convolution{.groups = groups, .kernel = kernel}, {layer});
 }
 

@@ -92,7 +92,8 @@ LayerId preprocess(LayerBuilder& out, LayerId input, const Preprocessing& steps,
   if (steps.channels == Preprocessing::Channels::Bgr || channels == 1) {
     return input;
   }
-  return out.add(layer::Convolution{.kernel = identityMatrix(3).withRows(Shape{2, 1, 0})}, {input});
+  return out.add(layer::Convolution{.kernel = Matrix::identity(3).withRows(Shape{2, 1, 0})},
+                 {input});
 }
 
 }  // namespace

@@ -48,10 +48,6 @@ std::optional<Extent> windowInPlace(const MapShape& map, const Contraction& rang
 
 }  // namespace
 
-Matrix identityMatrix(int64_t size) {
-  return {size, size, [](int64_t row, std::span<float> out) { out[row] = 1; }};
-}
-
 Matrix filledMatrix(int64_t rows, int64_t columns, float value) {
   return {rows, columns, [value](int64_t, std::span<float> out) { std::ranges::fill(out, value); }};
 }

@@ -8,7 +8,6 @@
 /// The two ways to state a linear map as one convolution layer. They know data, not tensors.
 namespace lamina {
 
-Matrix identityMatrix(int64_t size);
 Matrix filledMatrix(int64_t rows, int64_t columns, float value);
 /// The rows of `matrix`, `times` over.
 Matrix tiled(const Matrix& matrix, int64_t times);

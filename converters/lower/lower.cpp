@@ -32,7 +32,7 @@ class Driver {
     LayerModel model;
     for (const ValueInfo& input : graph_.dataInputs()) {
       fromData_.insert(input.name);
-      attempt("", "", [&] {
+      attempt({}, [&] {
         auto [binding, value] = lowerInput(graph_, input.name, options_, builder_);
         values_[input.name] = std::move(value);
         model.inputs.push_back(std::move(binding));
@@ -54,7 +54,7 @@ class Driver {
       visit(*node);
     }
     if (obstacles_.empty()) {
-      attempt("", "", [&] { model.outputs = lowerOutputs(graph_, values_, options_, builder_); });
+      attempt({}, [&] { model.outputs = lowerOutputs(graph_, values_, options_, builder_); });
     }
     if (!obstacles_.empty()) {
       refuse();
@@ -66,22 +66,24 @@ class Driver {
   }
 
  private:
-  /// Whether the step was done; if not, it has been recorded.
+  /// Whether the step was done; if not, it has been recorded as an obstacle at that place.
   template <class Step>
-  bool attempt(const std::string& node, const std::string& op, Step step) {
+  bool attempt(Obstacle place, Step step) {
     try {
       step();
       return true;
     } catch (const Refusal& refusal) {
       const auto* varying = dynamic_cast<const NotConstant*>(&refusal);
       if (varying == nullptr || fromData_.contains(varying->tensor())) {
-        obstacles_.push_back({node, op, refusal.what(), refusal.wayOut()});
+        place.cause = refusal.what();
+        place.wayOut = refusal.wayOut();
+        obstacles_.push_back(std::move(place));
       }
       return false;
     } catch (const Error& error) {
-      throw node.empty()
+      throw place.node.empty()
           ? error
-          : Error(fmt::format("node '{}' ({}) is invalid: {}", node, op, error.what()));
+          : Error(fmt::format("node '{}' ({}) is invalid: {}", place.node, place.op, error.what()));
     }
   }
 
@@ -95,7 +97,8 @@ class Driver {
     const bool starved = anyInput([&](const std::string& name) {
       return !name.empty() && !values_.contains(name) && graph_.initializer(name) == nullptr;
     });
-    const bool lowered = (rule == nullptr || !starved) && attempt(origins.front(), node.op, [&] {
+    const Obstacle place{.node = origins.front(), .op = node.op, .domain = node.domain};
+    const bool lowered = (rule == nullptr || !starved) && attempt(place, [&] {
                            if (rule == nullptr) {
                              throw refusalOf(graph_, node);
                            }

@@ -10,6 +10,7 @@
 #include <mutex>
 #include <thread>
 
+#include "converters/onnx/message_size.hpp"
 #include "converters/onnx/proto.hpp"
 #include "converters/prepare/lazy_tensors.hpp"
 #include "converters/prepare/runnable.hpp"
@@ -29,7 +30,8 @@ void* openLibrary() {
   if (dladdr(reinterpret_cast<void*>(&google::protobuf::ShutdownProtobufLibrary), &neighbour) !=
       0) {
     const auto beside = std::filesystem::path(neighbour.dli_fname).parent_path() / path;
-    path = std::filesystem::exists(beside) ? beside : path;
+    std::error_code unreadable;
+    path = std::filesystem::exists(beside, unreadable) ? beside : path;
   }
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
@@ -139,6 +141,7 @@ RuntimeSession::RuntimeSession(const Graph& graph, std::vector<std::string> outp
     if (!external.names.empty()) {
       options.AddExternalInitializers(external.names, external.values);
     }
+    requireFitsProtobuf(model.ByteSizeLong(), "the model without its initializers");
     const std::string bytes = model.SerializeAsString();
     state_->session = Ort::Session(shared, bytes.data(), bytes.size(), options);
   } catch (const Ort::Exception& error) {

@@ -3,12 +3,11 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
 
+#include "converters/onnx/message_size.hpp"
 #include "converters/onnx/proto.hpp"
 #include "lamina/error.hpp"
 #include "lamina/onnx.hpp"
-#include "lamina/save_onnx.hpp"
 #include "weights/atomic_file.hpp"
 
 namespace lamina {
@@ -20,7 +19,6 @@ namespace fs = std::filesystem;
 constexpr int64_t kLargeTensorBytes = 1024;
 constexpr int64_t kPageBytes = 4096;
 constexpr int64_t kBlockBytes = 1 << 20;
-constexpr int64_t kMaxModelBytes = std::numeric_limits<int32_t>::max() - 1024;
 
 bool isLarge(const Tensor& value) { return value.byteSize() > kLargeTensorBytes; }
 
@@ -68,9 +66,7 @@ class Content {
 };
 
 Content contentOf(const google::protobuf::Message& message) {
-  if (message.ByteSizeLong() > kMaxModelBytes) {
-    throw Error("the model's attributes and subgraphs pass protobuf's limit of 2 GB");
-  }
+  requireFitsProtobuf(message.ByteSizeLong(), "the model without its initializers");
   Content content;
   content.add(message.SerializeAsString());
   return content;
@@ -148,7 +144,7 @@ void saveOnnx(const Graph& graph, const fs::path& path) {
   });
   const std::string name = path.filename().string();
   if (externalDataFiles(graph).empty()) {
-    if (const Content whole = selfContained(model, graph); whole.size() <= kMaxModelBytes) {
+    if (const Content whole = selfContained(model, graph); whole.size() <= kMaxMessageBytes) {
       writeTogether(path.parent_path(), {name}, {&whole});
       return;
     }

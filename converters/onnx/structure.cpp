@@ -3,11 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <limits>
 #include <optional>
 #include <span>
 #include <utility>
 
+#include "converters/onnx/message_size.hpp"
 #include "lamina/error.hpp"
 #include "lamina/onnx.hpp"
 
@@ -17,7 +17,6 @@ namespace {
 /// Smaller tensors are cheaper to copy than to read again.
 constexpr int64_t kLargeTensorBytes = 1024;
 constexpr int64_t kWindowBytes = 8192;
-constexpr int64_t kMaxStructureBytes = std::numeric_limits<int32_t>::max();
 
 enum class WireType { Varint = 0, Fixed64 = 1, Bytes = 2, Fixed32 = 5 };
 enum class Message { Model, Function, Graph, Node, Attribute, Tensor };
@@ -226,9 +225,7 @@ class StructureCopier {
   }
 
   void requireRoom(int64_t bytes) const {
-    if (bytes > kMaxStructureBytes - std::ssize(out_)) {
-      throw Error("even without its weights it is larger than protobuf's limit of 2 GB");
-    }
+    requireFitsProtobuf(out_.size() + bytes, "even without its weights it");
   }
 
   /// The one field of a tensor that holds all its elements as they lie in memory, if it is large.

@@ -7,6 +7,11 @@
 
 namespace lamina {
 
+/// The most nodes in a file, those of subgraphs and functions included.
+inline constexpr int64_t kMaxOnnxNodes = 1'000'000;
+/// The most subgraphs within one another.
+inline constexpr int kMaxOnnxNesting = 24;
+
 /// The `location` of external data that lies in the model file itself. No path can be spelled so.
 inline constexpr std::string_view kThisFile{"\0", 1};
 

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "converters/onnx/constant.hpp"
+#include "converters/onnx/message_size.hpp"
 #include "converters/onnx/proto.hpp"
 #include "converters/onnx/sparse.hpp"
 #include "converters/onnx/structure.hpp"
@@ -20,8 +21,6 @@ static_assert(std::endian::native == std::endian::little, "typed fields are copi
 
 using onnx::TensorProto;
 
-constexpr int64_t kMaxMessageBytes = std::numeric_limits<int32_t>::max();
-
 struct Range {
   std::shared_ptr<const ByteSource> source;
   int64_t offset = 0;
@@ -34,9 +33,7 @@ Range own(std::string bytes) {
 }
 
 void readInto(std::string& bytes, const Range& range) {
-  if (range.length > kMaxMessageBytes) {
-    throw Error(fmt::format("a tensor of {} bytes exceeds protobuf's limit of 2 GB", range.length));
-  }
+  requireFitsProtobuf(range.length, "a tensor that must be embedded");
   bytes.resize(range.length);
   if (range.length > 0) {
     range.source->read(range.offset, std::as_writable_bytes(std::span(bytes)));

@@ -1,9 +1,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <limits>
 
 #include "converters/graph/names.hpp"
+#include "converters/onnx/message_size.hpp"
 #include "converters/onnx/proto.hpp"
 #include "lamina/error.hpp"
 #include "lamina/onnx.hpp"
@@ -114,20 +114,15 @@ Graph withConstantsAsInputs(Graph graph) {
   return graph;
 }
 
-void requireFitsProtobuf(uint64_t bytes) {
-  if (bytes > std::numeric_limits<int32_t>::max()) {
-    throw Error("the model is larger than protobuf's limit of 2 GB, so it needs external data");
-  }
-}
-
 std::string serializeWhole(const Graph& graph) {
+  constexpr std::string_view kWhat = "without external data, the model";
   uint64_t weightBytes = 0;
   for (const std::string& name : graph.initializerNames()) {
     weightBytes += graph.initializer(name)->byteSize();
-    requireFitsProtobuf(weightBytes);
+    requireFitsProtobuf(weightBytes, kWhat);
   }
   const onnx::ModelProto model = toModelProto(graph);
-  requireFitsProtobuf(model.ByteSizeLong());
+  requireFitsProtobuf(model.ByteSizeLong(), kWhat);
   return model.SerializeAsString();
 }
 

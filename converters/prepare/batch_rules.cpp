@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "converters/graph/einsum_equation.hpp"
 #include "converters/graph/queries.hpp"
 #include "converters/prepare/slices.hpp"
 #include "converters/prepare/strided.hpp"
@@ -320,6 +321,44 @@ MaybePlace matMul(Site& site) {
   return placeIf(fromEnd <= 2 || site.pairsBroadcast(1 - side, place), place);
 }
 
+// The batch is a label that stays in the result.
+MaybePlace einsum(Site& site) {
+  const std::optional<EinsumEquation> equation = equationOf(site.graph, site.node);
+  size_t first = 0;
+  while (!site.place(first)) {
+    ++first;
+  }
+  const BatchPlace from = site.lead(first);
+  if (!equation) {
+    return std::nullopt;
+  }
+  const char label = equation->inputs[first][from.axis];
+  const auto placeAmong = [&](const std::string& labels) {
+    const size_t axis = labels.find(label);
+    return BatchPlace{axis == std::string::npos ? -1 : static_cast<int64_t>(axis), from.inner};
+  };
+  for (size_t i = 0; i < equation->inputs.size(); ++i) {
+    if (std::ranges::count(equation->inputs[i], label) > 1 ||
+        !site.pairs(i, placeAmong(equation->inputs[i]))) {
+      return std::nullopt;
+    }
+  }
+  const BatchPlace place = placeAmong(equation->result);
+  return placeIf(place.axis >= 0, place);
+}
+
+// Every input and output begins with the batch, but the mask, which is broadcast to four axes.
+MaybePlace attention(Site& site) {
+  constexpr size_t kMask = 3;
+  const BatchPlace place = alignedPlace(site);
+  bool apart = place.axis == 0;
+  for (size_t i = 0; i < site.node.inputs.size(); ++i) {
+    const int64_t axis = i == kMask && hasInput(site.node, i) ? site.rank(i) - 4 : 0;
+    apart = apart && site.pairs(i, {axis, place.inner});
+  }
+  return placeIf(apart, place);
+}
+
 // The inputs are X, W, R, B, the lengths and the initial states; the outputs Y and the last states.
 MaybePlace recurrent(Site& site) {
   const BatchPlace place = site.lead();
@@ -378,6 +417,8 @@ constexpr BatchRule kRules[] = {
     {"Tile", unary},  // whole copies of an axis keep each index with its sample
     {.ops = "Gemm com.microsoft:FusedGemm", .follow = gemm, .anyInputLeads = true},
     {.ops = "MatMul com.microsoft:FusedMatMul", .follow = matMul, .anyInputLeads = true},
+    {.ops = "Einsum", .follow = einsum, .anyInputLeads = true},
+    {.ops = "Attention", .follow = attention, .anyInputLeads = true, .hasSeveralOutputs = true},
     {.ops = "GRU LSTM RNN", .follow = recurrent, .hasSeveralOutputs = true},
 };
 

@@ -11,6 +11,7 @@
 #include "converters/prepare/runtime_guard.hpp"
 #include "converters/prepare/schemas.hpp"
 #include "lamina/error.hpp"
+#include "weights/float8.hpp"
 
 namespace lamina {
 namespace {
@@ -70,8 +71,8 @@ const Kernel* kernelFor(const Graph& graph, const Node& node,
     if (value == nullptr) {
       return input.empty() || node.op == "CastLike";
     }
-    const bool nibbles = value->type() == DataType::Int4 || value->type() == DataType::UInt4;
-    return isPlain(value->type()) || (nibbles && isAmong(node.op, "Cast DequantizeLinear"));
+    const bool packed = bitsOf(value->type()) == 4 || float8Values(value->type()) != nullptr;
+    return isPlain(value->type()) || (packed && isAmong(node.op, "Cast DequantizeLinear"));
   };
   const auto writable = [](const TensorType& type) {
     return type.isStatic() && isPlain(type.element);

@@ -4,6 +4,7 @@
 #include <ranges>
 #include <set>
 
+#include "converters/graph/einsum_equation.hpp"
 #include "converters/lower/arithmetic.hpp"
 #include "converters/lower/products.hpp"
 #include "converters/lower/refusal.hpp"
@@ -41,18 +42,6 @@ bool contains(std::string_view labels, char label) {
 /// Those of `labels` that are among `others`, or that are not.
 std::string filtered(std::string labels, std::string_view others, bool among) {
   std::erase_if(labels, [&](char label) { return contains(others, label) != among; });
-  return labels;
-}
-
-/// The axes of an ellipsis get control characters as labels, counted from the last.
-std::string spelledOut(std::string labels, int64_t ellipsisAxes) {
-  if (const size_t at = labels.find("..."); at != std::string::npos) {
-    std::string axes;
-    for (int64_t i = ellipsisAxes; i > 0; --i) {
-      axes += static_cast<char>(i);
-    }
-    labels.replace(at, 3, axes);
-  }
   return labels;
 }
 
@@ -98,32 +87,22 @@ Term productOf(const Term& a, const Term& b, std::string_view needed) {
 }  // namespace
 
 Value lowerEinsum(Operands& node) {
-  std::string equation = node.text("equation", "");
-  std::erase(equation, ' ');
-  const size_t arrow = equation.find("->");
-  const std::string sources = equation.substr(0, arrow);
+  std::vector<int64_t> ranks;
+  while (node.has(ranks.size())) {
+    ranks.push_back(node.input(ranks.size()).rank());
+  }
+  const std::optional<EinsumEquation> equation = parseEinsum(node.text("equation", ""), ranks);
+  if (!equation) {
+    throw Error("its equation does not match its inputs");
+  }
   std::vector<Term> terms;
-  int64_t ellipsisAxes = 0;
-  for (const auto part : std::views::split(sources, ',')) {
-    const std::string written(part.begin(), part.end());
-    const Value value = node.input(terms.size());
-    const int64_t unnamed = contains(written, '.') ? value.rank() - (std::ssize(written) - 3) : 0;
-    ellipsisAxes = std::max(ellipsisAxes, unnamed);
-    const std::string labels = spelledOut(written, unnamed);
-    requireValid(std::ssize(labels) == value.rank(), "its equation does not match its inputs");
+  for (const std::string& labels : equation->inputs) {
     if (std::set(labels.begin(), labels.end()).size() < labels.size()) {
       throw Refusal("it takes a diagonal, which is no matrix product");
     }
-    terms.push_back({value, labels});
+    terms.push_back({node.input(terms.size()), labels});
   }
-  requireValid(!terms.empty(), "its equation is empty");
-
-  // Without an arrow, the result has the letters that occur once, in alphabetical order.
-  std::string once = sources;
-  std::erase_if(once, [&](char c) { return c == ',' || std::ranges::count(sources, c) > 1; });
-  std::ranges::sort(once);
-  const std::string wanted = spelledOut(
-      arrow == std::string::npos ? "..." + once : equation.substr(arrow + 2), ellipsisAxes);
+  const std::string& wanted = equation->result;
 
   Term result = terms.front();
   for (size_t i = 1; i < terms.size(); ++i) {

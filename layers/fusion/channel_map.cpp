@@ -12,11 +12,47 @@ namespace {
 
 bool isNonZero(float value) { return value != 0; }
 
-/// Products with such factors stay far from float32's ends.
+/// Products with factors up to this size, or down to its inverse, stay far from float32's ends.
+constexpr float kLargestFactor = 0x1p40F;
+
 bool areModerate(const std::vector<float>& factors) {
   return std::ranges::all_of(factors, [](float factor) {
-    return factor == 0 || (std::abs(factor) > 0x1p-40F && std::abs(factor) < 0x1p40F);
+    return factor == 0 ||
+           (std::abs(factor) * kLargestFactor > 1 && std::abs(factor) < kLargestFactor);
   });
+}
+
+/// Folds add up, so the factors that a kernel has gathered must stay moderate too.
+std::optional<layer::Convolution> ifSound(layer::Convolution folded) {
+  return folded.kernel.isScaledWithin(kLargestFactor) && allFinite(folded.bias)
+             ? std::optional(std::move(folded))
+             : std::nullopt;
+}
+
+/// Absent if a row has several elements that are not 0.
+std::optional<std::vector<Matrix::Tap>> findTaps(const Matrix& kernel) {
+  if (auto known = kernel.taps()) {
+    return known;
+  }
+  // In blocks that double, since a trained kernel shows itself in its first row.
+  constexpr int64_t kLargestBlock = 1 << 18;
+  std::vector<Matrix::Tap> taps;
+  std::vector<float> block;
+  for (int64_t first = 0; first < kernel.rows(); first = std::ssize(taps)) {
+    const int64_t rows =
+        std::min({first + 1, kernel.rows() - first, kLargestBlock / kernel.columns() + 1});
+    block.resize(rows * kernel.columns());
+    kernel.readRows(first, block);
+    for (auto row = block.begin(); row != block.end(); row += kernel.columns()) {
+      const auto end = row + kernel.columns();
+      if (std::count_if(row, end, isNonZero) > 1) {
+        return std::nullopt;
+      }
+      const auto tap = std::find_if(row, end, isNonZero);
+      taps.push_back(tap == end ? Matrix::Tap{} : Matrix::Tap{tap - row, *tap});
+    }
+  }
+  return taps;
 }
 
 /// The bias of `convolution` on data that is `shift` larger.
@@ -76,26 +112,15 @@ std::optional<ChannelMap> ChannelMap::of(const Layer& layer, int64_t inputs) {
     return std::nullopt;
   }
   const Matrix& kernel = convolution->kernel;
+  const auto taps = findTaps(kernel);
+  if (!taps) {
+    return std::nullopt;
+  }
   const int64_t filtersPerGroup = kernel.rows() / convolution->groups;
   ChannelMap map{.inputs = inputs};
-  // In blocks that double, since a trained kernel shows itself in its first row.
-  constexpr int64_t kLargestBlock = 1 << 18;
-  std::vector<float> block;
-  for (int64_t filter = 0; filter < kernel.rows();) {
-    const int64_t rows =
-        std::min({filter + 1, kernel.rows() - filter, kLargestBlock / kernel.columns() + 1});
-    block.resize(rows * kernel.columns());
-    kernel.readRows(filter, block);
-    for (auto row = block.begin(); row != block.end(); row += kernel.columns(), ++filter) {
-      const auto end = row + kernel.columns();
-      if (std::count_if(row, end, isNonZero) > 1) {
-        return std::nullopt;
-      }
-      const auto tap = std::find_if(row, end, isNonZero);
-      map.index.push_back(filter / filtersPerGroup * kernel.columns() +
-                          (tap == end ? 0 : tap - row));
-      map.scale.push_back(tap == end ? 0 : *tap);
-    }
+  for (const auto& [column, value] : *taps) {
+    map.index.push_back(std::ssize(map.index) / filtersPerGroup * kernel.columns() + column);
+    map.scale.push_back(value);
   }
   map.shift = convolution->bias;
   map.shift.resize(map.scale.size());
@@ -157,9 +182,6 @@ std::optional<layer::Convolution> foldAfter(const layer::Convolution& convolutio
     if (!folded.bias.empty()) {
       const double before = convolution.bias.empty() ? 0 : convolution.bias[map.index[f]];
       folded.bias[f] = static_cast<float>(before * map.scale[f] + map.shift[f]);
-      if (!std::isfinite(folded.bias[f])) {
-        return std::nullopt;
-      }
     }
   }
   if (!map.keepsChannels()) {
@@ -168,7 +190,22 @@ std::optional<layer::Convolution> foldAfter(const layer::Convolution& convolutio
   if (map.scales()) {
     folded.kernel = folded.kernel.scaledRows(map.scale);
   }
-  return folded;
+  return ifSound(std::move(folded));
+}
+
+std::optional<layer::BatchNorm> foldAfter(layer::BatchNorm norm, const ChannelMap& map) {
+  if (!map.keepsChannels() || !areModerate(map.scale)) {
+    return std::nullopt;
+  }
+  for (int64_t c = 0; c < map.inputs; ++c) {
+    const bool vanishes = norm.gamma[c] == 0 || map.scale[c] == 0;
+    norm.gamma[c] *= map.scale[c];
+    norm.beta[c] = norm.beta[c] * map.scale[c] + map.shift[c];
+    if (map.scale[c] != 1 && !vanishes && !std::isnormal(norm.gamma[c])) {
+      return std::nullopt;
+    }
+  }
+  return allFinite(norm.beta) ? std::optional(std::move(norm)) : std::nullopt;
 }
 
 std::optional<layer::Convolution> foldBefore(const ChannelMap& map,
@@ -205,7 +242,7 @@ std::optional<layer::Convolution> foldBefore(const ChannelMap& map,
   if (map.shifts()) {
     folded.bias = shiftedBias(convolution, map.shift);
   }
-  return allFinite(folded.bias) ? std::optional(std::move(folded)) : std::nullopt;
+  return ifSound(std::move(folded));
 }
 
 }  // namespace lamina

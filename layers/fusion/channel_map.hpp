@@ -33,6 +33,7 @@ struct ChannelMap {
 /// there is none, or if float32 would suffer.
 std::optional<layer::Convolution> foldAfter(const layer::Convolution& convolution,
                                             const ChannelMap& map, int64_t budget);
+std::optional<layer::BatchNorm> foldAfter(layer::BatchNorm norm, const ChannelMap& map);
 
 /// Likewise `map` followed by `convolution`, which reads a map of this size.
 std::optional<layer::Convolution> foldBefore(const ChannelMap& map,

@@ -155,12 +155,12 @@ class Merger {
         return false;
       }
       *convolution = std::move(*folded);
-    } else if (auto* norm = source.as<layer::BatchNorm>();
-               norm != nullptr && map->keepsChannels()) {
-      for (int64_t c = 0; c < map->inputs; ++c) {
-        norm->gamma[c] *= map->scale[c];
-        norm->beta[c] = norm->beta[c] * map->scale[c] + map->shift[c];
+    } else if (auto* norm = source.as<layer::BatchNorm>()) {
+      auto folded = foldAfter(*norm, *map);
+      if (!folded) {
+        return false;
       }
+      *norm = std::move(*folded);
     } else {
       return false;
     }

@@ -51,12 +51,18 @@ std::string stemOf(const Layer& layer) {
 void nameLayers(LayerModel& model) {
   std::unordered_set<std::string> taken;
   std::unordered_map<std::string, int64_t> counts;
+  // Shortening can make the numbered names of many stems alike. Those share one count, or each
+  // would try all the numbers that the others took.
+  int64_t sharedCount = 1;
   const auto name = [&](Layer& layer) {
     const std::string stem = stemOf(layer);
+    const auto numbered = [&](int64_t n) { return shortened(stem + "_" + std::to_string(n)); };
     layer.name = shortened(stem);
-    int64_t& count = counts.try_emplace(layer.name, 1).first->second;
+    if (taken.contains(layer.name)) {
+      layer.name = numbered(++counts.try_emplace(layer.name, 1).first->second);
+    }
     while (!taken.insert(layer.name).second) {
-      layer.name = shortened(stem + "_" + std::to_string(++count));
+      layer.name = numbered(++sharedCount);
     }
   };
   // Users refer to the ends of a model, so those choose first.

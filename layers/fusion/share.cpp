@@ -8,14 +8,18 @@
 namespace lamina {
 namespace {
 
-/// Row by row, since different trained kernels differ at once.
+/// The first row goes alone, since different trained kernels differ at once.
 bool areEqual(const Matrix& a, const Matrix& b) {
   if (a.rows() != b.rows() || a.columns() != b.columns()) {
     return false;
   }
-  std::vector<float> first(a.columns());
-  std::vector<float> second(a.columns());
-  for (int64_t row = 0; row < a.rows() && first == second; ++row) {
+  const int64_t block = std::max(a.rowsPerBlock(), b.rowsPerBlock());
+  std::vector<float> first;
+  std::vector<float> second;
+  for (int64_t row = 0, rows = 0; row < a.rows() && first == second; row += rows) {
+    rows = row == 0 ? 1 : std::min(block, a.rows() - row);
+    first.resize(rows * a.columns());
+    second.resize(first.size());
     a.readRows(row, first);
     b.readRows(row, second);
   }

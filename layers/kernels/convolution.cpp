@@ -1,4 +1,3 @@
-#include <thread>
 
 #include "layers/kernels/kernels.hpp"
 #include "layers/kernels/product.hpp"
@@ -167,7 +166,7 @@ Batch applyKernel(const Matrix& kernel, const std::vector<float>& bias, int64_t 
   const int64_t groupSize = source.size() / groups;
   const int64_t step = std::max(kernel.rowsPerBlock(), places > 1 ? kKernelElements / depth : 1);
   const bool large = std::min(step, kernel.rows()) * depth * places >= kSmallestThreadedWork;
-  const size_t workers = large ? std::max(1U, std::thread::hardware_concurrency()) : 1;
+  const size_t workers = large ? processorCount() : 1;
   std::vector convolvers(workers, convolver);
   std::vector<float> block;
   for (int64_t first = 0; first < kernel.rows(); first += step) {

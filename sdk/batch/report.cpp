@@ -117,7 +117,8 @@ BatchEntry entryOf(const Source& source, const fs::path& output, const Outcome& 
     entry.status = BatchStatus::Refused;
     for (const Json& obstacle : result["obstacles"]) {
       entry.obstacles.push_back({textAt(obstacle, "node"), textAt(obstacle, "op"),
-                                 textAt(obstacle, "cause"), textAt(obstacle, "wayOut")});
+                                 textAt(obstacle, "cause"), textAt(obstacle, "wayOut"),
+                                 textAt(obstacle, "domain")});
     }
   } else {
     entry.error = status == "unverified" ? verificationFailure(result) : textAt(result, "error");

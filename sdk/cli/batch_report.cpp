@@ -10,6 +10,7 @@
 #include <map>
 #include <set>
 
+#include "converters/graph/queries.hpp"
 #include "weights/text.hpp"
 
 namespace lamina::cli {
@@ -28,8 +29,9 @@ size_t terminalWidth() {
   return ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
-std::string_view subjectOf(const Obstacle& obstacle) {
-  return obstacle.op.empty() ? std::string_view("the model") : obstacle.op;
+std::string subjectOf(const Obstacle& obstacle) {
+  return obstacle.op.empty() ? "the model"
+                             : qualifiedOp({.op = obstacle.op, .domain = obstacle.domain});
 }
 
 /// Empty for a model that is converted or unchanged.
@@ -67,7 +69,7 @@ std::vector<Blocker> blockersOf(const BatchReport& report) {
   for (const BatchEntry& entry : report.models) {
     std::map<std::string, std::set<std::string>> causesByOp;
     for (const Obstacle& obstacle : entry.obstacles) {
-      causesByOp[std::string(subjectOf(obstacle))].insert(obstacle.cause);
+      causesByOp[subjectOf(obstacle)].insert(obstacle.cause);
     }
     for (const auto& [op, causes] : causesByOp) {
       Blocker& blocker = byOp[op];

@@ -3,10 +3,8 @@
 #include <fmt/format.h>
 
 #include <filesystem>
-#include <map>
 #include <utility>
 
-#include "converters/graph/queries.hpp"
 #include "lamina/lamina.hpp"
 #include "layers/files.hpp"
 #include "sdk/batch/record.hpp"
@@ -25,28 +23,6 @@ using batch::Task;
 
 /// Keeps files that fail verification from replacing earlier ones.
 struct Unverified : std::exception {};
-
-/// As `convert`, but a refusal's operators have their domains, since a batch counts by operator.
-Conversion convertNamingDomains(Graph graph, const std::string& name,
-                                const ConvertOptions& options) {
-  std::map<std::pair<std::string, std::string>, std::string> qualified;
-  for (const Node* node : graph.nodes()) {
-    if (!node->domain.empty()) {
-      qualified[{originOf(*node), node->op}] = qualifiedOp(*node);
-    }
-  }
-  try {
-    return convert(std::move(graph), name, options);
-  } catch (const Refused& refused) {
-    std::vector<Obstacle> obstacles = refused.obstacles();
-    for (Obstacle& obstacle : obstacles) {
-      if (const auto op = qualified.find({obstacle.node, obstacle.op}); op != qualified.end()) {
-        obstacle.op = op->second;
-      }
-    }
-    throw Refused(std::move(obstacles), refused.convertibleOutputs());
-  }
-}
 
 class Update {
  public:
@@ -124,9 +100,8 @@ class Update {
     }
     const ConvertOptions options = settings_.conversion.optionsFor(graph);
     Graph original = settings_.verify ? graph : Graph{};
-    Converted result{
-        .source = task_.source,
-        .conversion = convertNamingDomains(std::move(graph), task_.output.filename(), options)};
+    Converted result{.source = task_.source,
+                     .conversion = convert(std::move(graph), task_.output.filename(), options)};
     const auto check = [&](const std::function<LayerModel()>& readStaged) {
       if (settings_.verify) {
         try {

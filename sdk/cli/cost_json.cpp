@@ -1,13 +1,11 @@
-#include <nlohmann/json.hpp>
 
 #include "lamina/error.hpp"
 #include "sdk/cli/cost_report.hpp"
+#include "sdk/cli/json.hpp"
 #include "sdk/cli/settings_file.hpp"
 
 namespace lamina::cli {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 /// Adds a key that is known to be new, without the search that would make a long object quadratic.
 void append(Json& object, const std::string& key, Json value) {
@@ -124,7 +122,7 @@ std::string jsonOf(const Costed& costed) {
     json["saved"] = costed.saved;
   }
   json["warnings"] = report.warnings;
-  return json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + '\n';
+  return dump(json);
 }
 
 std::map<std::string, UnitSettings> readFolding(const std::string& path) {

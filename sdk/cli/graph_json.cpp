@@ -1,8 +1,7 @@
 #include <fmt/format.h>
 
-#include <nlohmann/json.hpp>
-
 #include "sdk/cli/graph_report.hpp"
+#include "sdk/cli/json.hpp"
 #include "sdk/cli/settings_file.hpp"
 #include "sdk/tools/types/new_shapes.hpp"
 #include "weights/text.hpp"
@@ -10,13 +9,7 @@
 namespace lamina::cli {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 constexpr int64_t kMostElementsListed = 64;
-
-std::string dump(const Json& json, int indent = 2) {
-  return json.dump(indent, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + '\n';
-}
 
 Json dtypeOf(const TensorType& type) {
   return type.element == DataType::Undefined ? Json() : Json(nameOf(type.element));
@@ -76,13 +69,6 @@ Json nodeToJson(const InspectedNode& inspected) {
           {"attr", attributes}};
 }
 
-Json obstacleToJson(const Obstacle& obstacle) {
-  return {{"node", obstacle.node},
-          {"op", obstacle.op},
-          {"cause", obstacle.cause},
-          {"wayOut", obstacle.wayOut}};
-}
-
 int64_t sizeFrom(const nlohmann::json& size, const std::string& input) {
   const int64_t number =
       parseNumber<int64_t>(size.is_string() ? size.get<std::string>() : size.dump()).value_or(0);
@@ -104,7 +90,7 @@ std::string jsonOf(const Inspected& report) {
     json["nodes"] = listOf(found.nodes, nodeToJson);
   }
   json["converts"] = found.converts();
-  json["obstacles"] = listOf(found.obstacles, obstacleToJson);
+  json["obstacles"] = obstaclesToJson(found.obstacles);
   json["convertibleOutputs"] = found.convertibleOutputs;
   json["conversionError"] = found.conversionError.empty() ? Json() : Json(found.conversionError);
   json["warnings"] = found.warnings;

@@ -1,17 +1,10 @@
-#include <nlohmann/json.hpp>
 #include <span>
 
+#include "sdk/cli/json.hpp"
 #include "sdk/cli/report.hpp"
 
 namespace lamina::cli {
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-/// ASCII only, so that it is harmless on a terminal too. An infinite number becomes null.
-std::string dump(const Json& json) {
-  return json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + '\n';
-}
 
 const char* nameOf(Verdict verdict) {
   switch (verdict) {
@@ -102,16 +95,9 @@ std::string jsonOf(const Verified& report) {
 }
 
 std::string jsonOf(const Refusal& report) {
-  Json obstacles = Json::array();
-  for (const Obstacle& obstacle : report.obstacles) {
-    obstacles.push_back({{"node", obstacle.node},
-                         {"op", obstacle.op},
-                         {"cause", obstacle.cause},
-                         {"wayOut", obstacle.wayOut}});
-  }
   return dump({{"status", "refused"},
                {"source", report.source},
-               {"obstacles", obstacles},
+               {"obstacles", obstaclesToJson(report.obstacles)},
                {"convertibleOutputs", report.convertibleOutputs}});
 }
 

@@ -4,14 +4,12 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
+#include "sdk/cli/json.hpp"
 #include "weights/text.hpp"
 
 namespace lamina::cli {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 std::vector<float> valuesOf(const Scored& report, size_t output, size_t sample) {
   std::vector<float> values(elementCount(report.model.outputs[output].view.shape));
@@ -119,7 +117,7 @@ std::string jsonOf(const Scored& report) {
     json["outputs"].push_back(outputJson(report, i));
   }
   json["notes"] = report.scores.notes;
-  return json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + '\n';
+  return dump(json);
 }
 
 }  // namespace lamina::cli

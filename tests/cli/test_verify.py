@@ -79,7 +79,7 @@ def test_inputs_by_order_or_name(lamina, two_inputs, inputs, samples_used):
     [
         (["a.npy"], "every file as NAME=FILE"),
         (["c=a.npy"], "names no input"),
-        (["b=a.npy"], "shape [6,3]"),
+        (["b=a.npy"], "its shape is [6,3]"),
         (["a.npy", "few.npy"], "2 samples"),
         (["b=absent.npy"], "absent.npy"),
     ],

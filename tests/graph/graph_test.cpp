@@ -111,6 +111,7 @@ TEST(Graph, MakesNodeNamesUniqueButWritesTheGivenOnes) {
   const Graph graph = g.graph();
   EXPECT_THAT(namesOf(graph.nodes()), ElementsAre("_a_b", "_a_b_1", "Relu_2", "same", "same_1"));
   EXPECT_THAT(graph.node("_a_b")->origins, ElementsAre("/a/b"));
+  EXPECT_EQ(graph.node("/a/b"), graph.node("_a_b"));
 
   const Graph again = parseOnnx(serializeOnnx(graph));
   Names given;

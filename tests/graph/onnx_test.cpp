@@ -164,8 +164,8 @@ TEST(Loader, WritesBackWhatItRead) {
 }
 
 TEST(Loader, CarriesTypesThatItCannotCompute) {
-  // Complex, 8-bit float, 2-bit integer, and a type that ONNX does not have yet.
-  for (const auto& [type, bytes] : {std::pair{14, 65536}, {17, 8192}, {26, 2048}, {99, 2000}}) {
+  // Complex, a power of two, 2-bit integer, and a type that ONNX does not have yet.
+  for (const auto& [type, bytes] : {std::pair{14, 65536}, {24, 8192}, {26, 2048}, {99, 2000}}) {
     const std::string raw(bytes, 'x');
     const Graph graph = parseOnnx(
         withTensor("dims: 8192 data_type: " + std::to_string(type) + " raw_data: '" + raw + "'"));

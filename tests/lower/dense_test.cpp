@@ -103,6 +103,10 @@ TEST(Quantisation, ActivationsAreRefusedUnlessDropped) {
       EXPECT_TRUE(expectExact(rounded, check).dequantized);
     }
   }
+  // The zero point of a float is not its least value, so there is no relu.
+  const Expr origin = Tensor::ofBytes(DataType::Float8E4M3FN, {}, {std::byte{0}});
+  expectExact(op("DequantizeLinear", {op("QuantizeLinear", {y, 0.01F, origin}), 0.01F, origin}),
+              {.opset = 19, .like = {y}, .options = {.head = Head::Exact, .dequantize = true}});
   EXPECT_FALSE(expectExact(y, {.options = {.head = Head::Exact, .dequantize = true}}).dequantized);
 }
 

@@ -22,6 +22,21 @@ TEST(Fusion, ActivationsAndBiasesJoinTheirLayer) {
   }
 }
 
+TEST(Fusion, StopsBeforeFactorsLeaveTheRangeOfFloats) {
+  for (const auto& [weight, factor] : {std::pair{1e30F, 1e-10F}, {1e-30F, 1e10F}}) {
+    const Expr kernel = uniform({4, 3, 1, 1}, weight, 2 * weight);
+    const Expr parameter = uniform({3}, weight, 2 * weight);
+    const Expr unit = uniform({3}, 1, 2);
+    for (Expr y : {op("Conv", {picture(), kernel}),
+                   op("BatchNormalization", {picture(), parameter, parameter, unit, unit})}) {
+      for (int i = 0; i < 5; ++i) {
+        y = y * factor;
+      }
+      expectExact(y, {.atol = 0, .rtol = 1e-5, .data = {3, 4, 5}});
+    }
+  }
+}
+
 TEST(Fusion, StopsAtASecondReader) {
   const Expr y = features();
   expectExact(relu(y) + y, {.layers = "input convo groupconvo:relu residual segmentation"});
@@ -106,6 +121,14 @@ TEST(LayerNames, ComeFromTheNodesAndAreLegalAndUnique) {
   EXPECT_EQ(names, (Names{"input_0", "stem_conv", "stem_conv_2", "convo_7",
                           "attention_projection_conv", "head"}));
   EXPECT_EQ(model.layers.at(1).nodes, (Names{"/stem/Conv", "/stem/Conv/Relu"}));
+}
+
+TEST(LayerNames, StayUniqueWhereNumbersPushOutWhatTellsThemApart) {
+  Expr y = input({1, 2, 3, 3});
+  for (int block = 10; block < 30; ++block) {
+    y = op("Abs", {y - 1.0F}, {}, "/layers." + std::to_string(block) + "/feed_forward/Abs_xyz");
+  }
+  expectExact(y);  // which includes the server's rules for names
 }
 
 }  // namespace

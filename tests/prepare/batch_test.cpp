@@ -10,7 +10,8 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 
 // All sizes are 2, so that shapes alone never tell where the batch is.
-Graph batchOfTwo(const std::string& nodes, int64_t opset = 17) {
+Graph batchOfTwo(const std::string& nodes) {
+  const int64_t opset = nodes.find("Attention") == std::string::npos ? 17 : 23;
   return modelOf(fmt::format(R"((float[2,2,2,2] x) => (float[] y) <
       float[2,2,1,1] w = {{1, 2, 3, 4}}, float[2,2] m = {{1, 2, 3, 4}}, float[2] v = {{1, 2}},
       float[2,2,1,1] same = {{1, 2, 1, 2}}, float[1,2,2] state = {{1, 2, 1, 2}},
@@ -33,6 +34,10 @@ TEST(Batch, BecomesOneWhereSamplesStayApart) {
            "a = Transpose<perm=[1,0,2,3]>(x) y = ReduceMean<axes=[0], keepdims=0>(a)",
            "a = MatMul(x, x) b = MatMul(a, v) y = Flatten(b)",
            "y = Mul(same, x)",
+           R"(y = Einsum<equation="bhqd,bhkd->bhqk">(x, x))",
+           R"(a = Einsum<equation="de,b...d->e...b">(m, x) y = Transpose(a))",
+           "y = Attention(x, x, x, m)",
+           "y = Attention(x, x, x, x)",
            "c = Expand(v, full) y = Concat<axis=1>(c, x)",
            "a = ReduceMax<axes=[2,3]>(x) y = Expand(a, full)",
            R"(y = Resize(x, "", "", larger))",
@@ -79,6 +84,11 @@ TEST(Batch, StaysWhereAnOperatorWorksAcrossIt) {
            "y = Tile(x, full)",
            "y = LayerNormalization<axis=0>(x, x)",
            "y = local.Odd(x)",
+           R"(y = Einsum<equation="bhqd,khqd->bk">(x, x))",
+           R"(y = Einsum<equation="bhqd->hqd">(x))",
+           R"(y = Einsum<equation="bhqd,bd->bhq">(x, m))",
+           "t = Transpose<perm=[2,1,0,3]>(x) a = Attention(t, t, t) y = "
+           "Transpose<perm=[2,1,0,3]>(a)",
            R"(a = Reshape(x, steps) all, y = RNN<hidden_size=2>(a, cell, state))",
        }) {
     SCOPED_TRACE(nodes);

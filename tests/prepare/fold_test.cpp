@@ -28,6 +28,22 @@ Graph constantModel(const std::string& nodes, int64_t opset = 21) {
                  opset);
 }
 
+TEST(Fold, ReadsEveryEightBitFloatAsOnnxRuntimeDoes) {
+  std::vector<std::byte> codes(256);
+  std::ranges::generate(codes, [next = 0]() mutable { return static_cast<std::byte>(next++); });
+  using enum DataType;
+  for (const DataType type : {Float8E4M3FN, Float8E4M3FNUZ, Float8E5M2, Float8E5M2FNUZ}) {
+    for (const char* nodes : {"y = Cast<to=1>(w)", "y = DequantizeLinear(w, tenth)"}) {
+      SCOPED_TRACE(fmt::format("{} of {}", nodes, nameOf(type)));
+      Graph model = constantModel(nodes);
+      model.addInitializer("w", Tensor::ofBytes(type, {256}, codes));
+      EXPECT_THAT(prepare(model, {}).graph.initializer("y")->floats(),
+                  testing::Pointwise(testing::NanSensitiveFloatEq(),
+                                     RuntimeSession(model, {"y"}).run({})[0].floats()));
+    }
+  }
+}
+
 TEST(Fold, GivesTheBitsThatOnnxRuntimeGives) {
   for (const char* nodes : {
            "y = Shape<start=-2>(x)",

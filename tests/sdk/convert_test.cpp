@@ -38,6 +38,18 @@ class Sdk : public ::testing::Test {
                                        ("lamina-sdk-" + std::to_string(std::random_device{}()));
 };
 
+TEST_F(Sdk, CountsTheProductsOfEinsumAndAttention) {
+  const auto count = [](const std::string& op, const Attributes& attributes) {
+    ModelBuilder g(23);
+    g.output(g.node(
+        op, {g.input("q", {1, 2, 3, 4}), g.input("k", {1, 2, 5, 4}), g.input("v", {1, 2, 5, 7})},
+        attributes));
+    return convert(g.graph(), "net").summary.sourceMultiplyAdds;
+  };
+  EXPECT_EQ(count("Attention", {}), 2 * 3 * 5 * (4 + 7));
+  EXPECT_EQ(count("Einsum", {{"equation", "bhqd,bhkd,bhke->bhqe"}}), 2 * 3 * 5 * (4 + 7));
+}
+
 TEST_F(Sdk, SummarisesAModelFromMemory) {
   const auto [model, summary] = convertBytes(classifier().bytes(), "net");
   EXPECT_EQ(model.name, "net");

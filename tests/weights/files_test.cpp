@@ -5,6 +5,7 @@
 
 #include <cmath>
 #include <csignal>
+#include <fstream>
 #include <numeric>
 #include <thread>
 
@@ -141,9 +142,7 @@ TEST(FileTransaction, RestoresTheOldFilesIfARenameFails) {
   EXPECT_EQ(folder.read("a") + folder.read("b"), "oldold");
 }
 
-TEST(FileTransaction, ClearsWhatAKilledWriterLeftButNotWhatALiveOneNeeds) {
-  const ScratchFolder folder;
-  writePair(folder, "old");
+void killWriterOfPair(const ScratchFolder& folder) {
   const pid_t child = ::fork();
   ASSERT_GE(child, 0);
   if (child == 0) {
@@ -152,6 +151,41 @@ TEST(FileTransaction, ClearsWhatAKilledWriterLeftButNotWhatALiveOneNeeds) {
     std::raise(SIGKILL);
   }
   ASSERT_EQ(::waitpid(child, nullptr, 0), child);
+}
+
+TEST(FileTransaction, KeepsTheOldFilesUntilTheyCanBePutBack) {
+  namespace fs = std::filesystem;
+  const ScratchFolder folder;
+  writePair(folder, "old");
+  killWriterOfPair(folder);
+  // As if it had been killed in its commit, and something has since taken the place of a file.
+  fs::path staged = fs::directory_iterator(folder / ".lamina-staging")->path();
+  std::ofstream(staged.replace_extension("lock")) << "a/b";
+  fs::rename(folder / "a", staged.replace_extension("old0"));
+  fs::rename(folder / "b", staged.replace_extension("old1"));
+  fs::create_directory(folder / "a");
+  writeFileAtomically(folder / "other", "");
+  EXPECT_THAT(folder.names(), ElementsAre(".lamina-staging", "a", "other"));
+
+  fs::remove(folder / "a");
+  writeFileAtomically(folder / "other", "");
+  EXPECT_THAT(folder.names(), ElementsAre("a", "b", "other"));
+  EXPECT_EQ(folder.read("a") + folder.read("b"), "oldold");
+}
+
+TEST(FileTransaction, KeepsThePermissionsOfWhatItReplaces) {
+  const ScratchFolder folder;
+  writePair(folder, "old");
+  std::filesystem::permissions(folder / "a", std::filesystem::perms::owner_read);
+  writePair(folder, "new");
+  EXPECT_EQ(std::filesystem::status(folder / "a").permissions(),
+            std::filesystem::perms::owner_read);
+}
+
+TEST(FileTransaction, ClearsWhatAKilledWriterLeftButNotWhatALiveOneNeeds) {
+  const ScratchFolder folder;
+  writePair(folder, "old");
+  killWriterOfPair(folder);
   EXPECT_THAT(folder.names(), ElementsAre(".lamina-staging", "a", "b"));
   {
     FileTransaction live(folder.path(), {"c", "d"});

@@ -1,6 +1,6 @@
 #include "lamina/matrix.hpp"
 
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 #include <algorithm>
 #include <numeric>
@@ -112,6 +112,16 @@ TEST(Matrix, StaysOneReadWhenIndicesAddUpToNoChange) {
   EXPECT_EQ(source->reads, 0);
   same.values();
   EXPECT_EQ(source->reads, 1);
+}
+
+TEST(Matrix, GivesTheTapsOfASelectionWithoutReadingIt) {
+  const int64_t huge = int64_t{1} << 30;
+  const Matrix chosen = Matrix::identity(huge).withRows(Shape{huge - 1, -1, 7});
+  EXPECT_THAT(
+      chosen.scaledRows(std::vector<float>{2, 3, 4}).taps(),
+      testing::Optional(testing::ElementsAre(testing::FieldsAre(huge - 1, 2),
+                                             testing::FieldsAre(0, 0), testing::FieldsAre(7, 4))));
+  EXPECT_FALSE(chosen.withColumns(Shape{7, 7}).taps());
 }
 
 TEST(Matrix, ReadsOnlyWhatABlockOfAHugeTransposeNeeds) {

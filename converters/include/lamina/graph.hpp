@@ -79,9 +79,9 @@ std::vector<std::string> tensorsReadBy(const Node& node);
 
 /// An editable ONNX model. It validates nothing, so it may be partial, unsorted or cyclic.
 ///
-/// A node keeps its address until it is removed. Lookups take constant time and give null for an
-/// unknown name; edits keep them current, and give false for an unknown name. An edit's time grows
-/// only with the size of its node and the logarithm of a tensor's readers.
+/// A node keeps its address until it is removed. Lookups give null for an unknown name, and take
+/// no longer in a larger graph; edits keep them current, and give false for an unknown name. An
+/// edit's time grows only with the size of its node and the logarithm of a tensor's readers.
 class Graph {
  public:
   Graph();
@@ -99,6 +99,7 @@ class Graph {
   /// The nodes as they are now, in order; safe to hold across edits of other nodes.
   std::vector<const Node*> nodes() const;
   size_t nodeCount() const;
+  /// Here and in the edits, a name may keep the `/` that the file spells it with.
   const Node* node(std::string_view name) const;
   /// The name that a node of this graph came with, which may be empty or repeated.
   const std::string& givenName(const Node& node) const;
@@ -151,8 +152,6 @@ class Graph {
   /// The type of an initializer, else what `setType` gave, else that of a declared input.
   const TensorType* typeOf(std::string_view tensor) const;
   void setType(const std::string& tensor, TensorType type);
-  /// Forgets what `setType` gave.
-  void clearTypes();
 
   /// The tensors that are read or output but not defined: what a subgraph takes from outside.
   std::vector<std::string> captures() const;

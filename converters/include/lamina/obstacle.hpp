@@ -14,6 +14,8 @@ struct Obstacle {
   std::string op;
   std::string cause;
   std::string wayOut;
+  /// Of the operator; empty for ONNX's own.
+  std::string domain;
 };
 
 /// Thrown for a valid model that has no exact form on the server.

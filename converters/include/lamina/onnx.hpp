@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <filesystem>
 #include <string>
 #include <vector>
@@ -8,11 +7,6 @@
 #include "lamina/graph.hpp"
 
 namespace lamina {
-
-/// The most nodes in a file, those of subgraphs and functions included.
-inline constexpr int64_t kMaxOnnxNodes = 1'000'000;
-/// The most subgraphs within one another.
-inline constexpr int kMaxOnnxNesting = 24;
 
 /// Reads a model's structure; large tensors stay in the file, or in external data inside the
 /// model's folder. Throws Error if the file is no ONNX model.
@@ -35,5 +29,15 @@ struct SerializeOptions {
 
 /// A ModelProto with every tensor embedded. Throws Error past protobuf's 2 GB.
 std::string serializeOnnx(const Graph& graph, const SerializeOptions& options = {});
+
+/// Writes the model whole, or throws Error and leaves what was there. Its folder is created if need
+/// be. Initializers are streamed, so they take no memory.
+///
+/// If the model was loaded with external data, or passes protobuf's 2 GB, its large initializers go
+/// to `onnxDataFile(path)`. The path may be the graph's own source; load it anew to use it further.
+void saveOnnx(const Graph& graph, const std::filesystem::path& path);
+
+/// "NAME.onnx.data" for "NAME.onnx".
+std::filesystem::path onnxDataFile(const std::filesystem::path& model);
 
 }  // namespace lamina

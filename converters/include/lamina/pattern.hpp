@@ -83,10 +83,11 @@ struct Transform {
   std::function<bool(const Graph&, const Match&)> isEligible;
   /// May edit the graph freely; a captured node lives until it is removed.
   std::function<void(Graph&, const Match&)> rewrite;
+  /// For a tree; the children of a chain always match in order.
   Reorder reorder = Reorder::No;
 
   /// Tries each node once, in order, on the graph as earlier rewrites left it; nodes that they
-  /// add are not tried. Tells whether anything was rewritten.
+  /// add under new names are not tried. Tells whether anything was rewritten.
   bool operator()(Graph& graph) const;
 };
 

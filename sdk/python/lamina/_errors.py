@@ -9,6 +9,7 @@ class Obstacle(TypedDict):
 
     node: str
     op: str
+    domain: str
     cause: str
     wayOut: str
 

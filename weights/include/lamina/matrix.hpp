@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -26,6 +27,8 @@ class Matrix {
   /// A matrix that is computed whenever it is read.
   Matrix(int64_t rows, int64_t columns, RowGenerator generate);
 
+  static Matrix identity(int64_t size);
+
   int64_t rows() const { return rows_; }
   int64_t columns() const { return columns_; }
   int64_t size() const { return rows_ * columns_; }
@@ -37,6 +40,18 @@ class Matrix {
   /// Multiplies each row by its factor.
   Matrix scaledRows(std::span<const float> factors) const;
   Matrix scaledColumns(std::span<const float> factors) const;
+
+  /// The one element of a row that may not be 0.
+  struct Tap {
+    int64_t column = 0;
+    float value = 0;
+  };
+  /// One for each row, if the matrix was made by choosing and scaling rows of an identity.
+  std::optional<std::vector<Tap>> taps() const;
+
+  /// Whether the factors that have gathered on any element come to 0, or to between 1 / `bound`
+  /// and `bound` in size.
+  bool isScaledWithin(float bound) const;
 
   /// Fills `out` with whole rows, from row `first` on.
   void readRows(int64_t first, std::span<float> out) const;

@@ -18,7 +18,7 @@ int64_t elementCount(std::span<const int64_t> shape);
 /// As in "[1,3,224,224]".
 std::string toString(std::span<const int64_t> shape);
 
-/// Element types, numbered as ONNX numbers them. Its narrower types pass through unnamed.
+/// Element types, numbered as ONNX numbers them. Its other types pass through unnamed.
 enum class DataType : int32_t {
   Undefined = 0,
   Float = 1,
@@ -35,12 +35,17 @@ enum class DataType : int32_t {
   UInt32 = 12,
   UInt64 = 13,
   BFloat16 = 16,
+  Float8E4M3FN = 17,
+  Float8E4M3FNUZ = 18,
+  Float8E5M2 = 19,
+  Float8E5M2FNUZ = 20,
   UInt4 = 21,
   Int4 = 22,
 };
 
 /// As in "float", "uint8" and "str".
 std::string_view nameOf(DataType type);
+/// Of 16 bits or more. The 8-bit floats hold quantised values, and can only be read.
 bool isFloating(DataType type);
 /// The width of one element; 0 for strings and unknown types.
 int bitsOf(DataType type);
@@ -73,6 +78,7 @@ class Tensor {
   const Shape& shape() const { return shape_; }
   int64_t size() const { return size_; }
   int64_t byteSize() const { return (size_ * bitsOf(type_) + 7) / 8; }
+  /// Where the elements lie. For a type of no known width, its layout is not specified.
   const std::shared_ptr<const ByteSource>& source() const { return source_; }
   int64_t offset() const { return offset_; }
 

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <span>
+#include <string>
+
+#include "lamina/obstacle.hpp"
+#include "sdk/cli/command.hpp"  // first, or g++ takes Format::Json to shadow the alias
+
+/// What the commands' JSON outputs share.
+namespace lamina::cli {
+
+using Json = nlohmann::ordered_json;
+
+/// ASCII only, so that it is harmless on a terminal too. An infinite number becomes null.
+inline std::string dump(const Json& json, int indent = 2) {
+  return json.dump(indent, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + '\n';
+}
+
+inline Json obstaclesToJson(std::span<const Obstacle> obstacles) {
+  Json list = Json::array();
+  for (const Obstacle& obstacle : obstacles) {
+    list.push_back({{"node", obstacle.node},
+                    {"op", obstacle.op},
+                    {"domain", obstacle.domain},
+                    {"cause", obstacle.cause},
+                    {"wayOut", obstacle.wayOut}});
+  }
+  return list;
+}
+
+}  // namespace lamina::cli
