@@ -1,173 +1,48 @@
 #include "tests/sdk/random_graph.hpp"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <cmath>
 #include <numeric>
-#include <random>
 
-#include "converters/graph/queries.hpp"
-#include "converters/prepare/sweep.hpp"
-#include "tests/support/model_builder.hpp"
+#include "tests/sdk/graph_sketch.hpp"
 
 namespace lamina::test {
 namespace {
 
-struct Data {
-  std::string name;
-  Shape shape;
-
-  int64_t rank() const { return std::ssize(shape); }
-  int64_t size() const { return elementCount(shape); }
-};
-
-std::string describe(const Attribute& value) {
-  return std::visit(
-      []<class T>(const T& v) -> std::string {
-        if constexpr (std::is_same_v<T, Tensor> || std::is_same_v<T, OpaqueAttribute> ||
-                      std::is_same_v<T, std::shared_ptr<const Graph>>) {
-          return "...";
-        } else {
-          return fmt::format("{}", v);
-        }
-      },
-      value);
-}
-
-class Generator {
+/// Each step adds a few nodes of one family after a tensor.
+class Generator : GraphSketch {
  public:
-  explicit Generator(uint32_t seed)
-      : random_(seed), opset_(oneOf<int64_t>({11, 13, 18, 21, 23})), g_(opset_, seed) {}
+  explicit Generator(uint32_t seed) : GraphSketch(seed, {9, 11, 13, 18, 21, 23}) {}
 
   RandomGraph run() {
-    using Step = Data (Generator::*)(const Data&);
-    const std::vector<Step> steps{
-        &Generator::convolution,   &Generator::convolution,   &Generator::transposedConvolution,
-        &Generator::pool,          &Generator::activation,    &Generator::activation,
-        &Generator::arithmetic,    &Generator::arithmetic,    &Generator::transposition,
-        &Generator::transposition, &Generator::reshaping,     &Generator::blocks,
-        &Generator::selection,     &Generator::concatenation, &Generator::padding,
-        &Generator::repetition,    &Generator::resizing,      &Generator::reduction,
-        &Generator::softmax,       &Generator::product,       &Generator::batchNorm,
-        &Generator::recurrence,    &Generator::norm,          &Generator::division,
-        &Generator::attention};
+    using G = Generator;
+    std::vector steps{&G::convolution,   &G::convolution, &G::transposedConvolution,
+                      &G::arithmetic,    &G::arithmetic,  &G::transposition,
+                      &G::transposition, &G::reshaping,   &G::concatenation,
+                      &G::repetition,    &G::reduction,   &G::softmax,
+                      &G::product,       &G::batchNorm,   &G::recurrence,
+                      &G::norm,          &G::division,    &G::attention,
+                      &G::cast};
+    if (opset_ < 11) {
+      steps.insert(steps.end(), 5, &G::retired);
+    } else {
+      steps.insert(steps.end(), {&G::pool, &G::activation, &G::activation, &G::blocks,
+                                 &G::selection, &G::padding, &G::resizing});
+    }
     Data x = input(randomShape());
     for (int64_t left = between(1, 7); left > 0; --left) {
       constexpr int64_t kLargest = 3000;
-      const Data from = x.size() > kLargest || chance(8) ? oneOf(small_) : x;
+      const Data from = x.size() > kLargest || chance(8) ? anySmall() : x;
       x = (this->*oneOf(steps))(from);
     }
     g_.output(node("Identity", {x.name}).name);
     if (chance(4)) {
-      g_.output(node("Identity", {oneOf(small_).name}).name);
+      g_.output(node("Identity", {anySmall().name}).name);
     }
-    return {g_.graph(), listing_};
+    return {g_.graph(), listing()};
   }
 
  private:
-  // Not the standard distributions, whose results differ between libraries.
-  int64_t between(int64_t low, int64_t high) {
-    return low + static_cast<int64_t>(random_() % (high - low + 1));
-  }
-  bool chance(int64_t oneIn) { return between(1, oneIn) == 1; }
-  template <class T>
-  T oneOf(const std::vector<T>& choices) {
-    return choices[between(0, std::ssize(choices) - 1)];
-  }
-  std::string word(const Names& choices) { return oneOf(choices); }
-  Ints list(int64_t count, int64_t low, int64_t high) {
-    Ints values(count);
-    std::ranges::generate(values, [&] { return between(low, high); });
-    return values;
-  }
-  int64_t divisorOf(int64_t n) {
-    Ints divisors;
-    for (int64_t d = 1; d <= n; ++d) {
-      if (n % d == 0) {
-        divisors.push_back(d);
-      }
-    }
-    return oneOf(divisors);
-  }
-  Ints permutation(int64_t count) {
-    Ints order(count);
-    std::iota(order.begin(), order.end(), 0);
-    for (int64_t i = count - 1; i > 0; --i) {
-      std::swap(order[i], order[between(0, i)]);
-    }
-    return order;
-  }
-  Shape randomShape() {
-    Shape shape = list(oneOf<int64_t>({2, 3, 4, 4, 4}), 1, chance(4) ? 13 : 8);
-    shape.front() = chance(6) ? between(2, 3) : 1;
-    return shape;
-  }
-  int64_t anyAxis(const Data& x) { return between(0, x.rank() - 1); }
-  std::string ints(const Ints& values) {
-    const std::string name = g_.ints(values);
-    listing_ += fmt::format("{} = {}\n", name, values);
-    return name;
-  }
-
-  Data input(const Shape& shape) {
-    small_.push_back({g_.input(fmt::format("x{}", small_.size()), shape), shape});
-    listing_ += fmt::format("{} = input {}, opset {}\n", small_.back().name, shape, opset_);
-    return small_.back();
-  }
-
-  Data node(const std::string& op, const Names& inputs, const Attributes& attributes = {},
-            size_t outputs = 1) {
-    Data y{oneOf(g_.nodeWithOutputs(outputs, op, inputs, attributes))};
-    listing_ += fmt::format("{} = {}({})", y.name, op, fmt::join(inputs, ", "));
-    for (const auto& [name, attribute] : attributes) {
-      listing_ += fmt::format(" {}={}", name, describe(attribute.value));
-    }
-    Graph graph = g_.graph();
-    graph.setOutputs({{.name = y.name}});
-    sweep(graph);
-    y.shape = staticShapeOf(graph, y.name).value_or(Shape{0});
-    listing_ += fmt::format(" -> {}\n", y.shape);
-    if (y.size() <= 1000 && y.rank() > 0) {
-      small_.push_back(y);
-    }
-    return y.rank() > 0 ? y : reshape(y, {1});
-  }
-
-  Data reshape(const Data& x, const Shape& shape) {
-    return x.shape == shape ? x : node("Reshape", {x.name, ints(shape)});
-  }
-  Data withRank(const Data& x, int64_t rank) {
-    if (x.rank() == rank) {
-      return x;
-    }
-    Shape shape(rank, 1);
-    int64_t left = x.size();
-    for (int64_t axis = rank - 1; axis > 1; --axis) {
-      left /= shape[axis] = divisorOf(left);
-    }
-    shape[std::min<int64_t>(1, rank - 1)] = left;
-    return reshape(x, shape);
-  }
-  Data windowed(const Data& x) { return x.rank() == 3 ? x : withRank(x, 4); }
-  /// Data of that shape: an earlier tensor if one fits, else a new input.
-  Data partner(const Shape& shape) {
-    std::vector<Data> fitting;
-    std::ranges::copy_if(small_, std::back_inserter(fitting),
-                         [&](const Data& d) { return d.size() == elementCount(shape); });
-    return fitting.empty() || chance(6) ? input(shape) : reshape(oneOf(fitting), shape);
-  }
-  /// The axes as this opset takes them, for an operator that made them an input in opset `since`.
-  Data withAxes(const std::string& op, const Data& x, const Ints& axes, int64_t since,
-                Attributes attributes) {
-    if (opset_ >= since) {
-      return node(op, {x.name, ints(axes)}, attributes);
-    }
-    attributes.emplace("axes", axes);
-    return node(op, {x.name}, attributes);
-  }
-
   /// A window that fits `x`. A pool's padding must be less than its kernel.
   Attributes window(const Data& x, Ints& kernel, bool dilated, bool isPool) {
     const int64_t axes = x.rank() - 2;
@@ -247,7 +122,7 @@ class Generator {
     const bool mean = chance(2);
     Ints kernel;
     Attributes attributes = window(x, kernel, !mean || opset_ >= 19, true);
-    // Only where ONNX Runtime keeps to the standard; docs/usage.md lists where it does not.
+    // Only where ONNX Runtime keeps to the standard; docs/operators.md lists where it does not.
     const auto* pads =
         attributes.contains("pads") ? &std::get<Ints>(attributes.at("pads").value) : nullptr;
     const Ints strides = std::get<Ints>(attributes.at("strides").value);
@@ -316,6 +191,28 @@ class Generator {
       inputs.push_back(partner(x.shape).name);
     }
     return node(op, inputs);
+  }
+
+  Data cast(const Data& x) {
+    // Not a node of the sketch, which would offer it to others as a float.
+    const std::string wide =
+        g_.node("Cast", {x.name}, {{"to", static_cast<int>(DataType::Double)}});
+    return node("Cast", {wide}, {{"to", static_cast<int>(DataType::Float)}});
+  }
+
+  Data retired(const Data& from) {
+    if (chance(3)) {
+      return node("Affine", {from.name},
+                  {{"alpha", oneOf<float>({-2, 0.3F, 1})}, {"beta", oneOf<float>({0, 1.5F})}});
+    }
+    const Data x = withRank(from, 4);
+    if (chance(2)) {
+      const auto scale = [&] { return static_cast<float>(between(1, 3)); };
+      return node("Upsample", {x.name, g_.floats({4}, {1, 1, scale(), scale()})},
+                  {{"mode", word({"nearest", "linear"})}});
+    }
+    const auto margin = [&](int64_t axis) { return between(0, (x.shape[axis] - 1) / 2); };
+    return node("Crop", {x.name}, {{"border", Ints{margin(3), margin(2), margin(3), margin(2)}}});
   }
 
   Data transposition(const Data& x) {
@@ -569,13 +466,6 @@ class Generator {
         g_.constant(Tensor::ofIntegers(shape, list(elementCount(shape), 0, 1), DataType::Bool));
     return node("Where", {mask, q.name, chance(2) ? g_.scalar(-3) : partner(q.shape).name});
   }
-
-  std::mt19937 random_;
-  int64_t opset_;
-  ModelBuilder g_;
-  std::string listing_;
-  /// The tensors so far that are small enough to branch from.
-  std::vector<Data> small_;
 };
 
 }  // namespace
