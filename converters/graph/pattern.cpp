@@ -213,27 +213,32 @@ bool Transform::operator()(Graph& graph) const {
   if (!rewrite) {
     throw Error("a transform needs a rewrite");
   }
-  // By name, since a rewrite may remove nodes that are yet to be tried.
-  std::vector<std::string> names;
-  for (const Node* node : graph.nodes()) {
-    names.push_back(node->name);
-  }
   const auto* chain = std::get_if<ChainPattern>(&pattern);
-  bool changed = false;
-  for (const std::string& name : names) {
-    const Node* root = graph.node(name);
+  const auto eligibleAt = [&](const Node* root) -> std::optional<Match> {
     if (root == nullptr) {
-      continue;
+      return std::nullopt;
     }
-    const std::optional<Match> found =
-        chain != nullptr ? match(graph, *root, *chain)
-                         : match(graph, *root, std::get<TreePattern>(pattern), reorder);
-    if (found && (!isEligible || isEligible(graph, *found))) {
-      rewrite(graph, *found);
-      changed = true;
+    std::optional<Match> found = chain != nullptr
+                                     ? match(graph, *root, *chain)
+                                     : match(graph, *root, std::get<TreePattern>(pattern), reorder);
+    return found && (!isEligible || isEligible(graph, *found)) ? found : std::nullopt;
+  };
+  const std::vector<const Node*> nodes = graph.nodes();
+  for (auto node = nodes.begin(); node != nodes.end(); ++node) {
+    if (const std::optional<Match> first = eligibleAt(*node)) {
+      // From here on by name, since a rewrite may remove nodes that are yet to be tried.
+      std::vector<std::string> rest;
+      std::ranges::transform(node + 1, nodes.end(), std::back_inserter(rest), &Node::name);
+      rewrite(graph, *first);
+      for (const std::string& name : rest) {
+        if (const std::optional<Match> found = eligibleAt(graph.node(name))) {
+          rewrite(graph, *found);
+        }
+      }
+      return true;
     }
   }
-  return changed;
+  return false;
 }
 
 }  // namespace lamina

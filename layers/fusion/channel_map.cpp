@@ -35,12 +35,10 @@ std::optional<std::vector<Matrix::Tap>> findTaps(const Matrix& kernel) {
     return known;
   }
   // In blocks that double, since a trained kernel shows itself in its first row.
-  constexpr int64_t kLargestBlock = 1 << 18;
   std::vector<Matrix::Tap> taps;
   std::vector<float> block;
   for (int64_t first = 0; first < kernel.rows(); first = std::ssize(taps)) {
-    const int64_t rows =
-        std::min({first + 1, kernel.rows() - first, kLargestBlock / kernel.columns() + 1});
+    const int64_t rows = std::min({first + 1, kernel.rows() - first, kernel.rowsPerBlock()});
     block.resize(rows * kernel.columns());
     kernel.readRows(first, block);
     for (auto row = block.begin(); row != block.end(); row += kernel.columns()) {
