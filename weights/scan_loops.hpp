@@ -19,6 +19,11 @@ static inline bool allFinite(const float* values, size_t count) {
   return carries >> 31 == 0;
 }
 
-constexpr Scans kScansOfThisFile{.allFinite = allFinite, .hash = XXH3_64bits_withSeed};
+/// xxHash marks its pointer `noescape`, which under Clang makes its function one of another type.
+static inline uint64_t hashOf(const void* bytes, size_t size, uint64_t seed) {
+  return XXH3_64bits_withSeed(bytes, size, seed);
+}
+
+constexpr Scans kScansOfThisFile{.allFinite = allFinite, .hash = hashOf};
 
 }  // namespace lamina
