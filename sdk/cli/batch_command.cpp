@@ -48,7 +48,9 @@ class Batch : public Command {
                         .help = "Report as converted what an earlier attempt with this id did",
                         .target = &runId_}},
         .examples = {"lamina batch models -o out --verify --timeout 600",
-                     "lamina batch models -o out --options options.json --shard 3/8"}};
+                     "lamina batch models -o out --options options.json --shard 3/8"},
+        .exits = {{Exit::Done, "every model is converted or unchanged"},
+                  {Exit::Refused, "a model is refused or has failed"}}};
     const std::vector<Parameter> shared = settings_.parameters();
     usage.parameters.insert(usage.parameters.end(), shared.begin(), shared.end());
     return usage;

@@ -33,7 +33,8 @@ std::string wordOf(const Json& value, const std::string& option) {
   if (value.is_object() || (value.is_array() && !std::ranges::all_of(value, [](const Json& v) {
                               return v.is_number();
                             }))) {
-    throw Error(fmt::format("'{}' cannot be {}", option, value.dump()));
+    throw Error(fmt::format("'{}' takes text, a number or a list of numbers, not {}", option,
+                            value.dump()));
   }
   return value.dump();
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <variant>
@@ -31,6 +32,8 @@ struct Usage {
   std::string purpose;
   std::vector<Parameter> parameters;
   std::vector<std::string> examples;
+  /// The exit statuses that the command has besides Exit::Done and Exit::Invalid.
+  std::map<Exit, std::string> exits;
 };
 
 /// One subcommand. To add one, give it a file and a place in main.cpp's list.

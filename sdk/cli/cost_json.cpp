@@ -1,8 +1,10 @@
+#include <set>
 
 #include "lamina/error.hpp"
 #include "sdk/cli/cost_report.hpp"
 #include "sdk/cli/json.hpp"
 #include "sdk/cli/settings_file.hpp"
+#include "weights/text.hpp"
 
 namespace lamina::cli {
 namespace {
@@ -77,17 +79,24 @@ UnitSettings settingsOf(const std::string& node, const nlohmann::json& json) {
                  "': PE and SIMD take whole numbers; mem_mode, ram_style and resType take text");
   };
   UnitSettings settings;
-  for (const auto& [key, value] : json.get_ref<const nlohmann::json::object_t&>()) {
-    if (value.is_number_integer() && (key == "PE" || key == "SIMD")) {
-      (key == "PE" ? settings.pe : settings.simd) = value.get<int64_t>();
+  std::set<std::string> seen;
+  for (const auto& [spelling, value] : json.get_ref<const nlohmann::json::object_t&>()) {
+    const std::string key = lowered(trimmed(spelling));
+    if (!seen.insert(key).second) {
+      throw Error("'" + node + "' has '" + spelling + "' twice");
+    }
+    const std::string word =
+        value.is_string() ? lowered(trimmed(value.get<std::string>())) : value.dump();
+    if (const auto number = parseNumber<int64_t>(word); number && (key == "pe" || key == "simd")) {
+      (key == "pe" ? settings.pe : settings.simd) = number;
     } else if (value.is_string() && key == "mem_mode") {
-      settings.memMode = value.get<std::string>();
+      settings.memMode = word;
     } else if (value.is_string() && key == "ram_style") {
-      settings.ramStyle = value.get<std::string>();
-    } else if (value.is_string() && key == "resType") {
-      settings.resType = value.get<std::string>();
+      settings.ramStyle = word;
+    } else if (value.is_string() && key == "restype") {
+      settings.resType = word;
     } else {
-      throw invalid(key);
+      throw invalid(spelling);
     }
   }
   return settings;

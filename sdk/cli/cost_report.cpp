@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "weights/text.hpp"
 
@@ -91,6 +92,12 @@ std::string describe(const TopologyChecks& checks) {
   return tableOf(rows, 1) + faults;
 }
 
+/// Whole and in groups where a fraction would not matter.
+std::string readable(double number) {
+  return number >= 1e3 && number < 1e18 ? withThousands(std::llround(number))
+                                        : fmt::format("{:.4g}", number);
+}
+
 std::string describe(const FpgaEstimate& fpga) {
   std::vector<Row> rows{{"unit", "PE", "SIMD", "cycles", "BRAM_18K", "URAM", "LUT", "DSP"}};
   for (const UnitEstimate& unit : fpga.units) {
@@ -102,10 +109,11 @@ std::string describe(const FpgaEstimate& fpga) {
   rows.push_back(rowOf({"total", "", "", ""}, {total.bram, total.uram, total.lut, total.dsp}));
   return tableOf(rows, 1) +
          fmt::format(
-             "\nEstimated throughput: {:.8g} frames a second, set by {} ({} cycles)\n"
-             "Estimated latency: {:.10g} ns ({} cycles)\n",
-             fpga.framesPerSecond, printable(fpga.slowestUnit), withThousands(fpga.maxCycles),
-             fpga.latencyNs, withThousands(fpga.criticalPathCycles));
+             "\nEstimated throughput: {} frames a second, set by {} ({} cycles)\n"
+             "Estimated latency: {} ns ({} cycles)\n",
+             readable(fpga.framesPerSecond), printable(fpga.slowestUnit),
+             withThousands(fpga.maxCycles), readable(fpga.latencyNs),
+             withThousands(fpga.criticalPathCycles));
 }
 
 }  // namespace

@@ -16,9 +16,16 @@
 namespace lamina::cli {
 namespace {
 
-constexpr const char* kExitCodes =
-    "Exit status: 0 done; 1 refused; 2 wrong usage, or an unreadable or invalid file;\n"
-    "3 verification failed.";
+std::string describeExits(std::map<Exit, std::string> exits) {
+  exits.emplace(Exit::Done, "done");
+  exits.emplace(Exit::Invalid,
+                "wrong usage, or a file that is invalid or cannot be read or written");
+  std::string text = "Exit status:";
+  for (const auto& [status, meaning] : exits) {
+    text += "\n  " + std::to_string(static_cast<int>(status)) + "  " + meaning;
+  }
+  return text;
+}
 
 CLI::Option* addOption(CLI::App& app, const Parameter& parameter) {
   if (auto* const* flag = std::get_if<bool*>(&parameter.target)) {
@@ -50,7 +57,7 @@ void addCommand(CLI::App& app, const Usage& usage) {
   for (const std::string& example : usage.examples) {
     footer += "  " + example + "\n";
   }
-  command.footer(footer + "\n" + kExitCodes);
+  command.footer(footer + "\n" + describeExits(usage.exits));
 }
 
 /// Joins what the shell split in `--shape x=1, 3, 8, 8`.
@@ -82,7 +89,7 @@ Exit parseAndRun(std::span<const std::string> words, Format format) {
   CLI::App app("Converts ONNX models exactly to the layers of SAS Viya's deepLearn.", "lamina");
   app.set_version_flag("--version", "lamina " + std::string(version()));
   app.require_subcommand(0, 1);
-  app.footer(kExitCodes);
+  app.footer("'lamina COMMAND --help' gives a command's options, examples and exit status.");
   app.get_formatter()->enable_footer_formatting(false);
   std::set<std::string> listOptions;
   for (const auto& command : commands) {

@@ -39,7 +39,8 @@ class Verify : public Command {
                         .help = "Report the error of each layer",
                         .target = &everyLayer_}},
         .examples = {"lamina verify resnet.onnx out/resnet.layers.json",
-                     "lamina verify resnet.onnx out/resnet.layers.json --input photos.npy"}};
+                     "lamina verify resnet.onnx out/resnet.layers.json --input photos.npy"},
+        .exits = {{Exit::Unverified, "the results differ"}}};
   }
 
   Exit run(Format format) override {

@@ -338,6 +338,7 @@ def test_options_by_model(lamina, dense):
         ('{"m": {"strict": "no"}}', "true or false"),
         ('{"m": {"head": ["exact", "auto"]}}', "one value"),
         ('{"m": {"shape": [1, -3]}}', "whole sizes"),
+        ('{"m": {"shape": {"x": ["1", "3"]}}}', 'a list of numbers, not ["1","3"]'),
         ('{"m": {}, "m": {}}', "twice"),
         pytest.param("[" * 100_000, "nested too deeply", id="deep"),
     ],

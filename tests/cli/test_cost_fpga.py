@@ -117,8 +117,14 @@ def test_folds_again_for_the_pace_of_a_unit_that_misses_the_goal(fpga):
     assert column(fpga(net, "--target-fps", "1e7"), "cycles") == [400, 64]
 
 
-def test_reads_a_folding_as_an_editor_saves_it(fpga, tmp_path):
-    text = '\ufeff{"Defaults": {},\r\n "u": {"PE": 2, "SIMD": 3, "resType": "dsp"}}\r\n'
+@pytest.mark.parametrize(
+    "text",
+    [
+        '\ufeff{"Defaults": {},\r\n "u": {"PE": 2, "SIMD": 3, "resType": "dsp"}}\r\n',
+        '{"u": {"pe": "2", "SIMD ": " 3", "restype": "DSP"}}',
+    ],
+)
+def test_reads_a_folding_as_people_save_and_type_it(fpga, tmp_path, text):
     (tmp_path / "f.json").write_bytes(text.encode())
     unit = fpga(single(6, 4), "--folding", "f.json")["units"]["u"]
     assert (unit["cycles"], unit["DSP"]) == (4, 6)
@@ -131,6 +137,7 @@ def test_reads_a_folding_as_an_editor_saves_it(fpga, tmp_path):
         ('{"u": {"SIMD": 0}}', "SIMD 0 does not divide MW 6"),
         ('{"u": {"PE": 1.5}}', "whole numbers"),
         ('{"u": {"PE": 1, "PE": 2}}', "twice"),
+        ('{"u": {"PE": 1, "pe": 2}}', "twice"),
         ('{"u": {"mem_mode": "fast"}}', "mem_mode 'fast'"),
         ('{"v": {"PE": 1}}', "'v', which is no unit"),
         ("[]", "must be an object"),

@@ -2,6 +2,8 @@ import re
 import shlex
 from pathlib import Path
 
+import pytest
+
 
 def test_the_version_is_the_projects(lamina):
     lists = Path(__file__).parents[2] / "CMakeLists.txt"
@@ -22,3 +24,12 @@ def test_every_command_has_examples_that_use_its_own_options(lamina):
         for example in examples:
             used = {word for word in shlex.split(example) if re.match(r"--?[a-z]", word)}
             assert {word.split("=")[0] for word in used} <= known, example
+
+
+@pytest.mark.parametrize(
+    ("command", "statuses"),
+    [("convert", "0123"), ("verify", "023"), ("batch", "012"), ("inspect", "02"), ("cost", "02")],
+)
+def test_a_command_lists_only_its_own_exit_statuses(lamina, command, statuses):
+    footer = lamina(command, "--help").stdout.split("Exit status:\n")[1]
+    assert re.findall(r"^  (\d)  \w", footer, re.MULTILINE) == list(statuses)
