@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include <set>
 
 #include "lamina/error.hpp"
@@ -83,7 +85,7 @@ UnitSettings settingsOf(const std::string& node, const nlohmann::json& json) {
   for (const auto& [spelling, value] : json.get_ref<const nlohmann::json::object_t&>()) {
     const std::string key = lowered(trimmed(spelling));
     if (!seen.insert(key).second) {
-      throw Error("'" + node + "' has '" + spelling + "' twice");
+      throw Error(fmt::format("'{}' has '{}' twice", node, spelling));
     }
     const std::string word =
         value.is_string() ? lowered(trimmed(value.get<std::string>())) : value.dump();

@@ -87,8 +87,7 @@ TEST(Batch, StaysWhereAnOperatorWorksAcrossIt) {
            R"(y = Einsum<equation="bhqd,khqd->bk">(x, x))",
            R"(y = Einsum<equation="bhqd->hqd">(x))",
            R"(y = Einsum<equation="bhqd,bd->bhq">(x, m))",
-           "t = Transpose<perm=[2,1,0,3]>(x) a = Attention(t, t, t) y = "
-           "Transpose<perm=[2,1,0,3]>(a)",
+           "t=Transpose<perm=[2,1,0,3]>(x) a=Attention(t,t,t) y=Transpose<perm=[2,1,0,3]>(a)",
            R"(a = Reshape(x, steps) all, y = RNN<hidden_size=2>(a, cell, state))",
        }) {
     SCOPED_TRACE(nodes);
