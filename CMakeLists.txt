@@ -5,6 +5,7 @@ project(lamina VERSION 0.1.0 LANGUAGES C CXX
 option(LAMINA_BUILD_TESTS "Build the tests and samples" ${PROJECT_IS_TOP_LEVEL})
 option(LAMINA_INSTALL "Install the command, libraries and headers" ${PROJECT_IS_TOP_LEVEL})
 option(LAMINA_WERROR "Treat compiler warnings as errors" OFF)
+option(LAMINA_PRECOMPILE "Precompile the headers that most files use" OFF)
 option(LAMINA_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(LAMINA_FUZZ "Build the libFuzzer programs alone, with both sanitizers; needs Clang" OFF)
 
@@ -41,6 +42,15 @@ if(LAMINA_SANITIZE OR LAMINA_FUZZ)
   add_link_options(${sanitizers})
 endif()
 
+# Parsing these, and the further headers given, is up to half of a file's compilation.
+function(lamina_precompile target)
+  if(LAMINA_PRECOMPILE)
+    target_precompile_headers(${target} PRIVATE <algorithm> <cmath> <filesystem> <functional> <map>
+      <memory> <numeric> <optional> <ranges> <set> <span> <string> <unordered_map> <unordered_set>
+      <variant> <vector> <fmt/format.h> <fmt/ranges.h> ${ARGN})
+  endif()
+endfunction()
+
 # One folder is one library: its public headers are under include/, the rest are private.
 function(lamina_component name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
@@ -50,6 +60,7 @@ function(lamina_component name)
     $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
   target_include_directories(lamina_${name} PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(lamina_${name} PRIVATE fmt::fmt)
+  lamina_precompile(lamina_${name})
   set_property(GLOBAL APPEND PROPERTY LAMINA_COMPONENTS ${name})
 endfunction()
 

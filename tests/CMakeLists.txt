@@ -10,6 +10,7 @@ target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(test_support
   PUBLIC GTest::gtest_main GTest::gmock rapidcheck_gtest fmt::fmt nlohmann_json::nlohmann_json
   PRIVATE lamina_converters ONNX::onnx protobuf::libprotobuf)
+lamina_precompile(test_support <gmock/gmock.h>)
 
 # One executable for each folder, linked to no more than the library that it tests.
 function(lamina_tests folder)
@@ -18,6 +19,7 @@ function(lamina_tests folder)
   target_include_directories(${folder}_tests PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(${folder}_tests PRIVATE
     GTest::gtest_main GTest::gmock rapidcheck_gtest fmt::fmt nlohmann_json::nlohmann_json ${ARGN})
+  lamina_precompile(${folder}_tests <gmock/gmock.h>)
   add_test(NAME ${folder} COMMAND ${folder}_tests --gtest_brief=1)
 endfunction()
 

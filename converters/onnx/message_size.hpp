@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/format.h>
+
 #include <cstdint>
 #include <limits>
 #include <string>
@@ -14,7 +16,7 @@ inline constexpr int64_t kMaxMessageBytes = std::numeric_limits<int32_t>::max() 
 
 inline void requireFitsProtobuf(uint64_t bytes, std::string_view what) {
   if (bytes > kMaxMessageBytes) {
-    throw Error(std::string(what) + " is larger than protobuf's limit of 2 GB");
+    throw Error(fmt::format("{} is larger than protobuf's limit of 2 GB", what));
   }
 }
 

@@ -34,7 +34,7 @@ class Convert : public Command {
                      "lamina convert detector.onnx -o out --shape image=1,3,320,320 "
                      "--outputs boxes,scores"},
         .exits = {{Exit::Refused, "refused: the model has no exact form on the server"},
-                  {Exit::Unverified, "--verify failed"}}};
+                  {Exit::Unverified, "verification failed"}}};
     flags_.addTo(usage.parameters);
     usage.parameters.push_back({.names = "--verify",
                                 .help = "Run the written files and compare with ONNX Runtime",
