@@ -44,7 +44,6 @@ std::string outcomeOf(const Graph& graph, const ConvertOptions& options) {
   }
 }
 
-// For a long run: LAMINA_RANDOM_GRAPHS=20000 build/bin/sdk_tests --gtest_filter='RandomGraphs.*'
 TEST(RandomGraphs, AreExactOrRefused) {
   const uint32_t first = setting("LAMINA_RANDOM_SEED", 0);
   const uint32_t count = setting("LAMINA_RANDOM_GRAPHS", 500);
