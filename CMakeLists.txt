@@ -21,6 +21,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
+# A package below asks for this midway. Unset here, a second configuration would recompile all.
+set(THREADS_PREFER_PTHREAD_FLAG ON)
 foreach(package ONNX Eigen3 nlohmann_json CLI11 fmt)
   find_package(${package} CONFIG REQUIRED)
 endforeach()
