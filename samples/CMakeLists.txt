@@ -4,7 +4,9 @@ function(lamina_sample name expected)
   target_link_libraries(${name} PRIVATE lamina::lamina)
   add_test(NAME sample.${name} COMMAND ${name}
     ${CMAKE_CURRENT_SOURCE_DIR}/digits.onnx ${CMAKE_CURRENT_BINARY_DIR}/out/${name} ${ARGN})
-  set_tests_properties(sample.${name} PROPERTIES PASS_REGULAR_EXPRESSION "${expected}")
+  # With an expression to pass by, ctest ignores the exit status that a sanitizer sets.
+  set_tests_properties(sample.${name} PROPERTIES PASS_REGULAR_EXPRESSION "${expected}"
+    FAIL_REGULAR_EXPRESSION "Sanitizer")
 endfunction()
 
 lamina_sample(convert_and_verify "digits.layers.json is verified")

@@ -4,6 +4,10 @@
 #include <fmt/format.h>
 #include <onnxruntime_cxx_api.h>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
+
 #include <algorithm>
 #include <condition_variable>
 #include <filesystem>
@@ -43,6 +47,9 @@ void* openLibrary() {
 // Never destroyed, as sessions in other threads or static objects may outlive it.
 const Ort::Env& environment() {
   static const Ort::Env* const kEnvironment = [] {
+#ifdef __SANITIZE_ADDRESS__
+    const __lsan::ScopedDisabler leaksOnce;  // https://github.com/pytorch/cpuinfo/issues/150
+#endif
     const auto base =
         reinterpret_cast<decltype(&OrtGetApiBase)>(dlsym(openLibrary(), "OrtGetApiBase"));
     const OrtApi* api = base != nullptr ? base()->GetApi(ORT_API_VERSION) : nullptr;

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import onnx
 import pytest
-from confined import run_with_mounts
+from confined import SANITIZED, run_with_mounts
 from stepping import Stepped
 
 
@@ -203,8 +203,8 @@ def test_a_killed_batch_resumes(lamina, start, dense):
         assert file.read_bytes() == Path("out", *file.parts[1:]).read_bytes()
 
 
-def test_exhausted_memory_fails_one_model(start, dense, program):
-    if b"__asan_init" in program.read_bytes():
+def test_exhausted_memory_fails_one_model(start, dense):
+    if SANITIZED:
         pytest.skip("AddressSanitizer cannot start under a limit on address space")
     dense("store/a.onnx", "store/c.onnx")
     # Packed sizes take one byte each in the file, and eight once they are parsed. They go
