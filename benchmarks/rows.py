@@ -119,7 +119,7 @@ ROWS = [
     copying("mlp_3gb", ratio=2.5, rounds=5),
     copying("resnet50.unfused", ratio=2, extra_seconds=0.06, rounds=21),
     copying("resnet50.unfused", "--strict", ratio=2, extra_seconds=0.06, rounds=21),
-    Row("chain_30000", "chain_3000", against_shorter_chain, Target(12, cpu_seconds=5), rounds=5),
+    Row("chain_30000", "chain_3000", against_shorter_chain, Target(12, cpu_seconds=5), rounds=21),
     Row("executor", "ONNX Runtime", against_runtime, Target(5), rounds=5),
     Row("batch", "shell loop", against_loop, Target(0.2), rounds=3),
 ]

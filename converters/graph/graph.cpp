@@ -102,6 +102,9 @@ std::vector<std::string> tensorsReadBy(const Node& node) {
 }
 
 struct Graph::State {
+  // Most tensors that are looked up are no initializers, and an empty bucket says so at once.
+  State() { initializers.max_load_factor(0.2F); }
+
   std::map<std::string, int64_t, std::less<>> opsets;
   NodeTable nodes;
   ValueList inputs;

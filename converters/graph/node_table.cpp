@@ -18,7 +18,7 @@ std::string withoutSlashes(std::string_view name) {
 }  // namespace
 
 NodeTable::NodeTable(const NodeTable& other)
-    : entries_(other.entries_), suffixes_(other.suffixes_) {
+    : entries_(other.entries_, &pool_), suffixes_(other.suffixes_) {
   for (auto place = entries_.begin(); place != entries_.end(); ++place) {
     link(place);
   }

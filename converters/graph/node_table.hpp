@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <list>
+#include <memory_resource>
 #include <set>
 #include <string>
 #include <string_view>
@@ -11,6 +12,9 @@
 #include "lamina/graph.hpp"
 
 namespace lamina {
+
+template <class T>
+using PooledNameMap = std::pmr::unordered_map<std::string, T, NameHash, std::equal_to<>>;
 
 /// A graph's nodes in order, indexed by name and by the tensors that they read and write.
 class NodeTable {
@@ -34,12 +38,12 @@ class NodeTable {
   NodeTable(const NodeTable& other);
   NodeTable& operator=(const NodeTable&) = delete;
 
-  const std::list<Entry>& entries() const { return entries_; }
+  const std::pmr::list<Entry>& entries() const { return entries_; }
   const Entry* find(std::string_view name) const;
   /// Empty for an unknown tensor.
   const Uses& uses(std::string_view tensor) const;
   /// Every tensor that a node has ever read or written.
-  const NameMap<Uses>& tensors() const { return uses_; }
+  const PooledNameMap<Uses>& tensors() const { return uses_; }
 
   const Node& append(Node node);
   bool insertAfter(std::string_view name, Node node);
@@ -47,7 +51,7 @@ class NodeTable {
   bool remove(std::string_view name);
 
  private:
-  using Place = std::list<Entry>::iterator;
+  using Place = std::pmr::list<Entry>::iterator;
 
   const Place* placeOf(std::string_view name) const;
   void makeRoomAfter(Place place);
@@ -55,9 +59,11 @@ class NodeTable {
   void link(Place place);
   void unlink(Place place);
 
-  std::list<Entry> entries_;
-  NameMap<Place> places_;
-  NameMap<Uses> uses_;
+  /// Keeps like records side by side, which spares a long graph many cache misses.
+  std::pmr::unsynchronized_pool_resource pool_;
+  std::pmr::list<Entry> entries_{&pool_};
+  PooledNameMap<Place> places_{&pool_};
+  PooledNameMap<Uses> uses_{&pool_};
   Suffixes suffixes_;
 };
 
