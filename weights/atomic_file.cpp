@@ -141,7 +141,7 @@ void FileTransaction::NewFolders::create(const fs::path& folder) {
   for (const fs::path& path : std::views::reverse(missing)) {
     if (::mkdir(path.c_str(), 0777) == 0) {
       paths_.push_back(path);
-    } else if (errno != EEXIST && (errno != ENOENT || isThere(path.parent_path()))) {
+    } else if (errno != EEXIST && errno != ENOENT) {  // waitForLock tries again
       throwFileError("create the folder", folder, errno);
     }
   }

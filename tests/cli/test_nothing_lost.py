@@ -145,6 +145,19 @@ def test_good_and_failing_runs_race_into_a_new_folder(tmp_path, pairs):
     assert contents(tmp_path / "a/b") in pairs
 
 
+@pytest.mark.parametrize("stops", range(1, 7))
+def test_others_remove_and_restore_a_folder_while_it_is_created(tmp_path, pairs, stops):
+    parent = tmp_path / "a"
+    with Stepped([PROGRAM, "convert", "new/m.onnx", "-o", "a/b"], tmp_path) as run:
+        run.run_until(parent.exists)
+        parent.rmdir()
+        taken = count()
+        run.run_until(lambda: next(taken) == stops)
+        parent.mkdir(exist_ok=True)
+        assert run.finish() == (0, "")
+    assert contents(parent / "b") == pairs[1]
+
+
 # The weights take 600 KB. Above 4 MB their space is claimed before they are written.
 @pytest.mark.parametrize(
     ("options", "rows"), [("size=900k", 300), ("size=900k", 3000), ("nr_inodes=6", 300)]
