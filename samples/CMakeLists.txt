@@ -1,12 +1,13 @@
-# Each sample is run on digits.onnx as a test, and must print what `expected` matches.
+# Each sample is a test on digits.onnx. It must print what `expected` matches and exit with 0.
 function(lamina_sample name expected)
   add_executable(${name} ${name}.cpp)
   target_link_libraries(${name} PRIVATE lamina::lamina)
-  add_test(NAME sample.${name} COMMAND ${name}
+  # With an expression to pass by, ctest ignores the exit status, so that is printed too.
+  add_test(NAME sample.${name}
+    COMMAND sh -c [["$@" && echo "exited with 0"]] sh $<TARGET_FILE:${name}>
     ${CMAKE_CURRENT_SOURCE_DIR}/digits.onnx ${CMAKE_CURRENT_BINARY_DIR}/out/${name} ${ARGN})
-  # With an expression to pass by, ctest ignores the exit status that a sanitizer sets.
-  set_tests_properties(sample.${name} PROPERTIES PASS_REGULAR_EXPRESSION "${expected}"
-    FAIL_REGULAR_EXPRESSION "Sanitizer")
+  set_tests_properties(sample.${name} PROPERTIES
+    PASS_REGULAR_EXPRESSION "${expected}.*exited with 0")
 endfunction()
 
 lamina_sample(convert_and_verify "digits.layers.json is verified")
