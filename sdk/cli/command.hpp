@@ -32,7 +32,7 @@ struct Usage {
   std::string purpose;
   std::vector<Parameter> parameters;
   std::vector<std::string> examples;
-  /// The exit statuses that the command has besides Exit::Done and Exit::Invalid.
+  /// What its exit statuses mean. Exit::Done and Exit::Invalid have a default.
   std::map<Exit, std::string> exits;
 };
 
