@@ -44,6 +44,26 @@ class SettledSource final : public DerivedSource {
   MemorySource<std::vector<std::byte>> bytes_;
 };
 
+// The same few bytes, over and over.
+class RepeatedSource final : public ByteSource {
+ public:
+  RepeatedSource(std::vector<std::byte> bytes, int64_t times)
+      : bytes_(std::move(bytes)), times_(times) {}
+
+  int64_t size() const override { return std::ssize(bytes_) * times_; }
+  void read(int64_t offset, std::span<std::byte> out) const override {
+    size_t next = offset % bytes_.size();
+    for (std::byte& byte : out) {
+      byte = bytes_[next];
+      next = next + 1 < bytes_.size() ? next + 1 : 0;
+    }
+  }
+
+ private:
+  std::vector<std::byte> bytes_;
+  int64_t times_;
+};
+
 // A tensor of whole-byte elements that are computed from another tensor, a block at a time.
 class ComputedSource : public DerivedSource {
  public:
@@ -266,6 +286,11 @@ Tensor lazyLengthened(const Tensor& tensor, int64_t size) {
   return size == tensor.size()
              ? tensor.reshaped({size})
              : Tensor(tensor.type(), {size}, std::make_shared<LengthenedSource>(tensor, size));
+}
+
+Tensor lazyFilled(const Tensor& scalar, const Shape& shape) {
+  return {scalar.type(), shape,
+          std::make_shared<RepeatedSource>(scalar.bytes(), elementCount(shape))};
 }
 
 Tensor lazyDequantise(const Tensor& tensor, const Quantisation& quantisation, DataType to) {

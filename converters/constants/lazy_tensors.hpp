@@ -19,6 +19,9 @@ Tensor lazyTranspose(const Tensor& matrix);
 /// The elements of `tensor` and then zeros, as a list of `size`.
 Tensor lazyLengthened(const Tensor& tensor, int64_t size);
 
+/// A tensor of that shape in which each element is `scalar`, whose type has whole bytes.
+Tensor lazyFilled(const Tensor& scalar, const Shape& shape);
+
 /// The scales and zero points of QuantizeLinear and DequantizeLinear.
 struct Quantisation {
   /// One value, one for each index along `axis`, or one for each block.

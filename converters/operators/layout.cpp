@@ -7,6 +7,8 @@
 #include "converters/constants/strided.hpp"
 #include "converters/operators/counting_indices.hpp"
 #include "converters/operators/operator.hpp"
+#include "converters/primitives/arithmetic.hpp"
+#include "converters/primitives/padding.hpp"
 #include "converters/primitives/shapes.hpp"
 
 namespace lamina {
@@ -35,8 +37,49 @@ Value lowerTranspose(Operands& node) {
   return transpose(x, permutation);
 }
 
+/// The one piece that is data stays in its order: it is padded, and the others are added.
+Value joinedByPadding(const std::vector<Value>& pieces, size_t data, int64_t axis,
+                      const Shape& shape) {
+  const Value& x = pieces[data];
+  Shape before(x.rank());
+  Shape after(x.rank());
+  Facts facts = x.facts;
+  std::vector<float> border(elementCount(shape));
+  const int64_t inner = elementCount(std::span(shape).subspan(axis + 1));
+  for (int64_t start = 0; const Value& piece : pieces) {
+    if (piece.isConstant() && piece.size() > 0) {
+      (&piece < &pieces[data] ? before : after)[axis] += piece.shape[axis];
+      facts = hull(facts, factsOf(piece));
+      const int64_t run = piece.shape[axis] * inner;
+      for (int64_t i = 0; const float value : piece.constant.floats()) {
+        border[(i / run * shape[axis] + start) * inner + i % run] = value;
+        ++i;
+      }
+    }
+    start += piece.shape[axis];
+  }
+  const Value added = x.builder->constant(Tensor::ofFloats(shape, std::move(border)));
+  return (pad(x, before, after) + added).with(facts);
+}
+
 Value lowerConcat(Operands& node) {
-  return concat(node.inputs(), node.axis(1, node.input(0).rank()));
+  constexpr int64_t kLargestPadded = 1 << 20;
+  const std::vector<Value> pieces = node.inputs();
+  const int64_t axis = node.axis(1, pieces.front().rank());
+  const auto isPlainNumbers = [](const Value& piece) {
+    return piece.type == DataType::Float && (piece.size() == 0 || !factsOf(piece).mayBeInfinite());
+  };
+  const auto data = std::ranges::find_if_not(pieces, &Value::isConstant);
+  // As a class token is put before a picture's patches.
+  if (std::ranges::count(pieces, false, &Value::isConstant) != 1 || data->layout.isPlain() ||
+      elementCount(node.outputShape()) > kLargestPadded ||
+      !std::ranges::all_of(pieces, isPlainNumbers)) {
+    return concat(pieces, axis);
+  }
+  return node.builder().cheapest(
+      {[&] { return concat(pieces, axis); },
+       [&] { return joinedByPadding(pieces, data - pieces.begin(), axis, node.outputShape()); }},
+      restoring(axisSequence(*data)));
 }
 
 Value lowerDepthToSpace(Operands& node) {

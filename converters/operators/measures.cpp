@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "converters/constants/strided.hpp"
+#include "converters/constants/lazy_tensors.hpp"
 
 namespace lamina {
 namespace {
@@ -26,7 +26,7 @@ Tensor foldSize(const ConstantNode& op) {
 
 Tensor foldConstantOfShape(const ConstantNode& op) {
   const Tensor value = attributeOr(op.node, "value", Tensor::ofFloats({}, {0}));
-  return broadcastTo(value.reshaped({}), op.shape);
+  return lazyFilled(value.reshaped({}), op.shape);
 }
 
 // Exporters also give the bounds as lists of one, which libonnx rejects and ONNX Runtime runs.

@@ -16,7 +16,9 @@ namespace {
 Value inverseDeviation(Operands& node, const Value& x, int64_t first) {
   node.ignore({"stash_type"});  // layers compute in float32, as it asks
   const Value meanSquare = reduce(x * x, axesBetween(first, x.rank()), Reduction::Mean);
-  return power(meanSquare + node.real("epsilon", 1e-5F), -0.5);
+  const Value variance = meanSquare + node.real("epsilon", 1e-5F);
+  return factsOf(variance).range.low > 0 ? inverseSqrt(variance, roundingsOfNorm(x))
+                                         : power(variance, -0.5);
 }
 
 Value lowerLayerNormalization(Operands& node) {

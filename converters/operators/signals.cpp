@@ -6,6 +6,7 @@
 #include "converters/operators/operator.hpp"
 #include "converters/primitives/arithmetic.hpp"
 #include "converters/primitives/fourier.hpp"
+#include "converters/primitives/infinities.hpp"
 #include "converters/primitives/linear.hpp"
 #include "converters/primitives/patches.hpp"
 #include "converters/primitives/running_sum.hpp"
@@ -134,7 +135,9 @@ Value lowerDft(Operands& node) {
                              static_cast<double>(fourier.inverse ? fourier.length : 1));
   }
   const int64_t last = x.rank() - 2;
-  return swapAxes(fourier.apply(swapAxes(x, axis, last)), axis, last);
+  return carried(x, [&](const Value& part) {
+    return swapAxes(fourier.apply(swapAxes(part, axis, last)), axis, last);
+  });
 }
 
 MaybePlace batchOfDft(BatchSite& site) {
@@ -181,7 +184,8 @@ MaybeShape shapeOfStft(const Graph& graph, const Node& node, size_t /*output*/) 
 }
 
 Value lowerStft(Operands& node) {
-  const Value x = reshape(node.input(0), withParts(node.input(0).shape));
+  // The transform's matrix has zeros.
+  const Value x = saturated(reshape(node.input(0), withParts(node.input(0).shape)));
   node.ignore({"onesided"});
   const int64_t step = numberOf(node, 1, "frame step", 0);
   const int64_t frame = numberOf(node, 3, "frame length", node.has(2) ? node.input(2).size() : 0);

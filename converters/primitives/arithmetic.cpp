@@ -254,7 +254,13 @@ Value sum(const std::vector<Value>& terms) {
     if (!sameShape || (maps[0].layout != maps[1].layout && !hasWholeAxes(maps[model]))) {
       recipes.emplace_back([&] { return sumLike(maps, 1 - model, shape); });
     }
-    result = result.builder->cheapest(recipes, makeAxesWhole).with(result.facts);
+    // What is added to a larger map, as a mean is, should leave that in its order.
+    std::function<void(const Value&)> sequel = makeAxesWhole;
+    if (const Value& full = maps[maps[0].shape == shape ? 0 : 1];
+        !sameShape && full.shape == shape) {
+      sequel = [&](const Value& total) { arrange(total, full.layout); };
+    }
+    result = result.builder->cheapest(recipes, sequel).with(result.facts);
     for (const Value& term : std::span(maps).subspan(1)) {
       result.facts = result.facts + term.facts;
     }

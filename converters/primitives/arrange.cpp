@@ -43,14 +43,15 @@ Blocks blocksOf(const Order& from, const Order& to) {
 
 /// Moving a block of n costs n multiply-adds an element, but moving its factors one by one costs
 /// only their sum, as in a fast Fourier transform. Gives the factors that are worth their layers.
-std::vector<int64_t> radicesOf(int64_t size, int64_t groups, int64_t elements) {
+std::vector<int64_t> radicesOf(const LayerBuilder& out, int64_t size, int64_t groups,
+                               int64_t elements) {
   struct Plan {
     double price = 0;
     std::vector<int64_t> radices;
   };
   const auto priceOf = [&](int64_t radix) {
     const auto r = static_cast<double>(radix);
-    return static_cast<double>(elements) * (r + 2 * price::kElement) + 2 * price::kLayer +
+    return static_cast<double>(elements) * (r + 2 * out.elementPrice()) + 2 * price::kLayer +
            static_cast<double>(groups) * (price::kWeight * r * r + price::kGroup);
   };
   std::map<int64_t, Plan> plans;
@@ -85,7 +86,7 @@ LayerId moveRadix(LayerBuilder& out, LayerId layer, const Contraction& ranges) {
   };
   layer = resized({groups * kept, size, rest}, size + 1);
   const int64_t passed = kept * (size + 1);
-  for (const int64_t radix : radicesOf(size + 1, groups, groups * passed * rest)) {
+  for (const int64_t radix : radicesOf(out, size + 1, groups, groups * passed * rest)) {
     layer = moveRadix(out, layer,
                       {.groups = groups, .kept = passed / radix, .inner = radix, .rest = rest});
   }
@@ -99,7 +100,7 @@ LayerId moveOutwards(LayerBuilder& out, LayerId layer, Blocks& blocks, size_t fr
   const int64_t groups = sizeOf(blocks, 0, to);
   const int64_t passed = sizeOf(blocks, to, from + 1);
   const int64_t rest = sizeOf(blocks, from + 1, blocks.size());
-  for (const int64_t radix : radicesOf(blocks[from].size, groups, groups * passed * rest)) {
+  for (const int64_t radix : radicesOf(out, blocks[from].size, groups, groups * passed * rest)) {
     layer = moveRadix(out, layer,
                       {.groups = groups, .kept = passed / radix, .inner = radix, .rest = rest});
   }
@@ -143,7 +144,7 @@ LayerId repeat(LayerBuilder& out, LayerId layer, int64_t groups, int64_t copies)
   if (rest == 1 && groups > 1) {
     recipes.emplace_back([&] {
       LayerId ones = out.constantMap({1});
-      const int64_t side = radicesOf(copies, 1, 1).front();
+      const int64_t side = radicesOf(out, copies, 1, 1).front();
       for (const int64_t count : {side, copies / side, groups}) {
         ones = contract(out, ones, {.rest = out.shapeOf(ones).size()}, filledMatrix(count, 1, 1));
       }

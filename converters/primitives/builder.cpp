@@ -216,6 +216,10 @@ Value LayerBuilder::cheapest(const std::vector<Recipe>& recipes,
   return best;
 }
 
+Value LayerBuilder::leanest(const std::vector<Recipe>& recipes) {
+  return with(elementPrice_, price::kElementInBulk, [&] { return cheapest(recipes); });
+}
+
 std::optional<LayerId> LayerBuilder::knownInverse(LayerId layer) const {
   const auto found = inverses_.find(layer);
   return found != inverses_.end() ? std::optional(found->second) : std::nullopt;
@@ -227,7 +231,7 @@ double LayerBuilder::priceFrom(LayerId first) const {
     const auto* convolution = layer.as<layer::Convolution>();
     total += static_cast<double>(multiplyAdds(layer)) + price::kLayer +
              price::kWeight * static_cast<double>(parameterCount(layer)) +
-             price::kElement * static_cast<double>(layer.shape.size()) +
+             elementPrice_ * static_cast<double>(layer.shape.size()) +
              price::kGroup * static_cast<double>(convolution != nullptr ? convolution->groups : 0);
   }
   return total;

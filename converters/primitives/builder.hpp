@@ -25,6 +25,9 @@ namespace price {
 inline constexpr double kWeight = 16;
 inline constexpr double kGroup = 16;
 inline constexpr double kElement = 2;
+/// Of a map that is many times the size of the model's own, and so decides how much memory it
+/// takes.
+inline constexpr double kElementInBulk = 16;
 inline constexpr double kLayer = 16384;
 }  // namespace price
 
@@ -86,12 +89,7 @@ class LayerBuilder {
   /// Builds under another demand. With none, arithmetic is the bare layers.
   template <class Build>
   auto under(Demand demand, Build build) {
-    struct Restore {
-      Demand& place;
-      Demand before;
-      ~Restore() { place = before; }
-    } const restore{demand_, std::exchange(demand_, demand)};
-    return build();
+    return with(demand_, demand, build);
   }
 
   /// Names the layers that follow, and says which ONNX nodes they come from.
@@ -122,6 +120,11 @@ class LayerBuilder {
   Value cheapest(const std::vector<Recipe>& recipes,
                  const std::function<void(const Value&)>& sequel = {});
 
+  /// The same for recipes whose maps dwarf their operands and their result.
+  Value leanest(const std::vector<Recipe>& recipes);
+
+  double elementPrice() const { return elementPrice_; }
+
   /// Records a layer that holds the reciprocals of another, which is free to divide by.
   void knowInverse(LayerId layer, LayerId inverse) { inverses_[layer] = inverse; }
   std::optional<LayerId> knownInverse(LayerId layer) const;
@@ -137,11 +140,22 @@ class LayerBuilder {
   std::vector<Layer> takeLayers() && { return std::move(layers_); }
 
  private:
+  template <class Setting, class Build>
+  static auto with(Setting& setting, Setting value, Build build) {
+    struct Restore {
+      Setting& place;
+      Setting before;
+      ~Restore() { place = before; }
+    } const restore{setting, std::exchange(setting, value)};
+    return build();
+  }
+
   double priceFrom(LayerId first) const;
   std::vector<Layer> removeFrom(LayerId first);
 
   Profile profile_;
   Demand demand_;
+  double elementPrice_ = price::kElement;
   std::string name_;
   std::vector<std::string> nodes_;
   std::vector<Layer> layers_;

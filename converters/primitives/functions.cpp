@@ -159,9 +159,9 @@ Value softmax(const Value& x, int64_t first, int64_t end) {
   const Value powers = x.builder->demand().precise && x.builder->allows(Assumption::ExpSinCos)
                            ? activate(shifted, Activation::Exp)
                            : sigmoid(shifted) * (activate(shifted, Activation::Elu) + 2.0F);
-  const Value total = reduce(powers, {1}, Reduction::Sum);
-  return reshape(powers * reciprocal(total.with(Facts::within({1, static_cast<double>(classes)}))),
-                 x.shape)
+  const Value total =
+      reduce(powers, {1}, Reduction::Sum).with(Facts::within({1, static_cast<double>(classes)}));
+  return reshape(powers * reciprocal(total, roundingsOfNorm(x)), x.shape)
       .with(Facts::within({0, 1}));
 }
 

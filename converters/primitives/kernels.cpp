@@ -34,6 +34,9 @@ std::optional<Extent> windowInPlace(const MapShape& map, const Contraction& rang
     if (ranges.rest == 1) {
       return Extent{map.height, map.width};
     }
+    if (ranges.rest == map.width) {
+      return Extent{map.height, 1};
+    }
   }
   if (map.channels == ranges.groups * ranges.outer) {
     if (ranges.rest == map.width) {

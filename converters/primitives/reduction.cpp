@@ -9,34 +9,41 @@
 namespace lamina {
 namespace {
 
-/// Pools over `size` neighbours, `rest` apart.
+/// Pools over `size` neighbours, `rest` apart. For a sum it gives the mean.
 LayerId poolRun(LayerBuilder& out, LayerId source, int64_t size, int64_t rest,
-                layer::Pool::Kind kind) {
+                Reduction reduction) {
+  const auto kind = reduction == Reduction::Max ? layer::Pool::Kind::Max : layer::Pool::Kind::Mean;
   // A float32 sum of very many terms loses digits; a mean of means does not.
   constexpr int64_t kLongestSum = 1 << 14;
   if (kind == layer::Pool::Kind::Mean && size > kLongestSum) {
     for (auto inner = static_cast<int64_t>(std::sqrt(size)); inner > 1; --inner) {
       if (size % inner == 0) {
-        return poolRun(out, poolRun(out, source, inner, rest, kind), size / inner, rest, kind);
+        return poolRun(out, poolRun(out, source, inner, rest, reduction), size / inner, rest,
+                       reduction);
       }
     }
   }
   const MapShape map = out.shapeOf(source);
-  Extent window{size, 1};
+  const int64_t groups = map.size() / size / rest;
+  std::optional<Extent> inPlace;
   if (rest == 1 && size == map.area()) {
-    window = {map.height, map.width};
+    inPlace = {map.height, map.width};
   } else if (rest == 1 && map.width % size == 0) {
-    window = {1, size};
-  } else if (rest != map.width || map.height % size != 0) {
-    // A convolution takes a mean of channels as they lie, where a pool needs a copy of the map.
-    if (const int64_t groups = map.channels / size; kind == layer::Pool::Kind::Mean &&
-                                                    rest == map.area() &&
-                                                    groups <= out.profile().mostGroups) {
-      return contract(out, source, {.groups = groups, .outer = size, .rest = rest},
-                      filledMatrix(1, size, 1 / static_cast<float>(size)));
-    }
-    source = out.reshape(source, {map.size() / size / rest, size, rest});
+    inPlace = {1, size};
+  } else if (rest == map.width && map.height % size == 0) {
+    inPlace = {size, 1};
   }
+  // A convolution takes a mean of channels as they lie, where a pool needs a copy of the map. And
+  // it takes in the count that makes a sum of the mean, which saves a layer.
+  const bool savesLayer = reduction == Reduction::Sum &&
+                          price::kWeight * static_cast<double>(groups * size) < price::kLayer;
+  if (kind == layer::Pool::Kind::Mean && groups <= out.profile().mostGroups &&
+      (savesLayer || (!inPlace && rest == map.area()))) {
+    return contract(out, source, {.groups = groups, .outer = size, .rest = rest},
+                    filledMatrix(1, size, 1 / static_cast<float>(size)));
+  }
+  const Extent window = inPlace.value_or(Extent{size, 1});
+  source = inPlace ? source : out.reshape(source, {groups, size, rest});
   return out.add(layer::Pool{.kind = kind, .window = Window{.size = window, .stride = window}},
                  {source});
 }
@@ -63,13 +70,12 @@ Value reduce(const Value& x, const std::vector<int64_t>& axes, Reduction reducti
     return total;
   }
   const auto isReduced = [&](const Part& part) { return shape[part.axis] == 1; };
-  const auto kind = reduction == Reduction::Max ? layer::Pool::Kind::Max : layer::Pool::Kind::Mean;
   auto [held, order] = place(x);
   LayerId layer = held.layer;
   for (auto run = std::ranges::find_if(order, isReduced); run != order.end();
        run = std::ranges::find_if(order, isReduced)) {
     const auto end = std::find_if_not(run, order.end(), isReduced);
-    layer = poolRun(out, layer, sizeOf({run, end}), sizeOf({end, order.end()}), kind);
+    layer = poolRun(out, layer, sizeOf({run, end}), sizeOf({end, order.end()}), reduction);
     order.erase(run, end);
   }
   Value result = out.value(layer, shape, Layout(order)).with(held.facts);

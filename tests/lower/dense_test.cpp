@@ -22,6 +22,19 @@ TEST(Gemm, EveryAttribute) {
   }
 }
 
+TEST(MatMul, ALargeProductOfTwoMapsIsHeldTwiceAndNotThreeTimes) {
+  const Expr queries = input({1, 4, 48, 32}, "q");
+  const Expr keys = transposed(input({1, 48, 4, 32}, "k"), {0, 2, 3, 1});
+  const Check check{.atol = 1e-4};
+  const LayerModel model = expectExact(op("MatMul", {queries, keys}), check);
+  EXPECT_EQ(std::ranges::count(model.layers, 4 * 48 * 32 * 48,
+                               [](const Layer& layer) { return layer.shape.size(); }),
+            2);
+  expectExact(op("MatMul", {input({3, 1, 60, 49}), input({2, 49, 70}, "y")}), check);
+  expectExact(op("MatMul", {input({300, 6}), input({6, 200}, "y")}), check);
+  expectExact(op("MatMul", {input({1, 40, 1, 64}), input({1, 40, 64, 90}, "y")}), check);
+}
+
 TEST(MatMul, EveryRankWithConstantsOnEitherSide) {
   for (const auto& [a, b] : {std::pair{Shape{1, 4}, Shape{4, 5}},
                              {{4}, {4, 5}},

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <limits>
 
 #include "tests/lower/harness.hpp"
@@ -62,6 +63,31 @@ TEST(Extremes, ADiscardedOverflowSpoilsNothing) {
   expectExact(firstThree(x * x), relative({1, 2, 3, 1e30F}));
   expectExact(firstThree(x * 1e30F), relative({1, 2, 3, 1e30F}));
   expectExact(firstThree(1.0F / x), relative({1, 2, 3, 0}));
+}
+
+TEST(Extremes, AnOverflowSpoilsOnlyTheSumsThatItIsIn) {
+  const Expr grown = op("Exp", {input({1, 6})});
+  const Check check{.rtol = 2e-6, .data = {-1, 0.5F, 3, 2, 1, 100}};
+  const Expr signal = reshaped(grown, {1, 6, 1});
+  const auto number = [](int64_t n) { return Expr(Tensor::ofIntegers({}, Ints{n})); };
+  const auto first = [](const Expr& y) { return op("Slice", {y, Ints{0}, Ints{1}, Ints{1}}); };
+  expectExact(op("DFT", {signal, number(4)}), check);
+  expectExact(first(op("STFT", {signal, number(2), Expr(), number(2)})), check);
+  const Expr rows = reshaped(grown, {1, 3, 2});
+  const Expr other = transposed(op("Tanh", {rows}), {0, 2, 1});
+  expectExact(first(op("MatMul", {rows, other})), check);
+}
+
+TEST(Extremes, RootsAndReciprocalsAreRightToAFewRoundings) {
+  constexpr int64_t kCount = 6000;
+  Floats sizes(kCount);
+  std::ranges::generate(sizes, [size = 1e-6F]() mutable { return size *= 1.0071F; });
+  for (const int64_t count : {int64_t{3000}, kCount}) {
+    const Expr v = op("Abs", {input({1, count})}) + 1e-6F;
+    const Check check{.atol = 0, .rtol = 5e-7, .data = sizes};
+    expectExact(op("Sqrt", {v}), check);
+    expectExact(1.0F / op("Min", {v, 1e20F}), check);
+  }
 }
 
 TEST(Extremes, BoundsKeepSmallValues) {

@@ -66,6 +66,18 @@ TEST(Blocks, BetweenDepthAndSpace) {
   expectMoves(op("SpaceToDepth", {input({1, 3, 4, 6})}, {{"blocksize", 2}}));
 }
 
+TEST(Concat, AClassTokenLeavesThePatchesInTheirOrder) {
+  const Expr map = conv(input({1, 3, 14, 14}), {256, 3, 2, 2}, {{"strides", Ints{2, 2}}});
+  const Expr patches = transposed(reshaped(map, {1, 256, 49}), {0, 2, 1});
+  const auto token = [](int64_t count) { return uniform({1, count, 256}, -1, 1); };
+  const auto joined = [](const Exprs& pieces) {
+    return transposed(op("Concat", pieces, {{"axis", 1}}), {0, 2, 1});
+  };
+  const LayerModel model = expectExact(joined({token(1), patches}));
+  EXPECT_EQ(summaryOf(model).find("concat"), std::string::npos) << summaryOf(model);
+  expectExact(joined({token(1), token(1), patches, token(2)}));
+}
+
 TEST(Concat, AnyAxisWithConstantsRepeatsAndEmptyPieces) {
   const Expr x = map();
   for (int axis = -4; axis < 4; ++axis) {
