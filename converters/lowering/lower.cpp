@@ -153,13 +153,15 @@ class Driver {
     const Operator& entry = operatorOf(node);
     builder_.attributeTo(origins.front(), origins);
 
-    // A node that lacks an input can be judged by its operator alone.
+    // A node that lacks an input can be judged by its operator alone, unless that would have
+    // become a constant, as a Shape does.
     const bool starved = anyInput([&](const std::string& name) {
       return !name.empty() && !values_.contains(name) && graph_.initializer(name) == nullptr;
     });
     const Obstacle place{.node = origins.front(), .op = node.op, .domain = node.domain};
-    const bool lowered = ((entry.lower == nullptr && entry.expand == nullptr) || !starved) &&
-                         attempt(place, [&] { apply(entry, node); });
+    const bool neverConverts =
+        entry.lower == nullptr && entry.expand == nullptr && entry.fold == nullptr;
+    const bool lowered = (neverConverts || !starved) && attempt(place, [&] { apply(entry, node); });
 
     const bool spoilt =
         !lowered || anyInput([&](const auto& name) { return spoilt_.contains(name); });
@@ -174,7 +176,8 @@ class Driver {
       if (fromData) {
         fromData_.insert(output);
       }
-      if (!lowered) {
+      // A shape would have been a constant, so no data can stand in for it.
+      if (!lowered && !hasTrait(&node, MeasuresShape)) {
         standIn(output);
         if (values_.contains(output) && fileTensors_.contains(output) && !graph_.isOutput(output) &&
             graph_.readerCount(output) > 0) {

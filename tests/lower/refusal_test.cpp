@@ -43,7 +43,8 @@ TEST(Refusal, OmitsNodesThatFailOnlyForTheirInput) {
   const Expr positions = op("Cast", {op("NonZero", {x}, {}, "first")}, {{"to", 1}});
   const Expr noise = op("RandomNormal", {}, {{"shape", Ints{2, 3, 1, 1}}}, "first");
   const Expr unknown = op("my.domain:Magic", {x}, {}, "first");
-  for (const Expr& y : {op("Relu", {positions}) * 2.0F, op("Conv", {x, noise}),
+  const Expr zeros = op("ConstantOfShape", {op("Shape", {positions})});
+  for (const Expr& y : {op("Relu", {positions}) * 2.0F, op("Conv", {x, noise}), zeros,
                         op("Softmax", {conv(unknown, {2, 3, 1, 1})})}) {
     EXPECT_EQ(nodesOf(obstacles({y})), Names{"first"}) << y.text();
   }
