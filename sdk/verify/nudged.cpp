@@ -1,6 +1,10 @@
 #include "sdk/verify/nudged.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <map>
+#include <ranges>
+#include <set>
 #include <utility>
 
 #include "converters/graph/queries.hpp"
@@ -124,15 +128,19 @@ std::optional<std::string> hiddenSizeOf(Graph& graph, const Node& node, const st
     // The largest class's is the logarithm of a sum near 1.
     return add(graph, 1);
   }
-  // A shut gate is 0 only to within the rounding of 1, and multiplies the first state.
+  // A shut gate is 0 only to within the rounding of 1, and multiplies the first state or a tanh.
   const size_t state = node.op == "GRU" ? 5 : 6;
-  if (isAmong(node.op, "GRU LSTM") && hasInput(node, state)) {
-    return reduced(graph, "ReduceMax", add(graph, "Abs", {node.inputs[state]}));
+  if (isAmong(node.op, "GRU LSTM")) {
+    return hasInput(node, state)
+               ? add(graph, "Add",
+                     {reduced(graph, "ReduceMax", add(graph, "Abs", {node.inputs[state]})),
+                      add(graph, 1)})
+               : add(graph, 1);
   }
   return std::nullopt;
 }
 
-/// 0, or NaN if one of the node's sums overflows: what it then gives depends on the order of terms.
+/// 0, or NaN if one of the node's sums overflows.
 std::string overflowOf(Graph& graph, const Node& node, const std::string& result) {
   const bool isNorm = isAmong(node.op, kAveraging) && node.op.ends_with("Normalization") &&
                       floatShapeOf(graph, node.inputs[0]);
@@ -152,34 +160,79 @@ NudgedSource::NudgedSource(const Source& source, std::vector<TensorView> views) 
     });
   }
   errors_ = graph.freshTensorName("errors");
+  // A later node may turn NaN into a number, so overflows travel beside the data.
+  std::map<std::string, std::string> overflows;
   for (const Node* node : nodes) {
-    nudgeNode(graph, *node);
+    const Node original = *node;
+    std::set<std::string> before;
+    forEachNested(original, [&](const Node& inner) {
+      for (const std::string& input : inner.inputs) {
+        if (const auto found = overflows.find(input); found != overflows.end()) {
+          before.insert(found->second);
+        }
+      }
+    });
+    std::vector<std::string> all = nudgeNode(graph, original);
+    all.insert(all.end(), before.begin(), before.end());
+    if (!all.empty()) {
+      const std::string total = all.size() == 1 ? all.front() : add(graph, "Sum", all);
+      for (const std::string& output : original.outputs) {
+        overflows[output] = total;
+      }
+      overflows.erase("");
+    }
+  }
+  for (size_t v = 0, count = views.size(); v < count; ++v) {
+    if (const auto found = overflows.find(views[v].tensor); found != overflows.end()) {
+      afterSums_.push_back(v);
+      views.push_back({.tensor = found->second});
+    }
   }
   graph.addInput({errors_, {DataType::Float, Shape{errorCount_}}});
   reference_.emplace(source, std::move(views), std::move(graph));
 }
 
-std::vector<Expected> NudgedSource::run(const SampleSet& samples, double size) {
-  std::uniform_real_distribution<float> error(static_cast<float>(-size), static_cast<float>(size));
-  std::vector<float> errors(errorCount_);
-  std::ranges::generate(errors, [&] { return error(random_); });
-  try {
-    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the constructor sets it
-    return reference_->run(samples,
-                           {{errors_, Tensor::ofFloats({errorCount_}, std::move(errors))}});
-  } catch (const Error&) {
-    return {};
+void NudgedSource::draw() {
+  std::uniform_real_distribution<float> uniform(-1, 1);
+  const bool turns = draws_++ % 2 == 1;
+  drawn_.resize(errorCount_);
+  for (float& error : drawn_) {
+    error = turns ? -error : uniform(random_);
   }
 }
 
-void NudgedSource::nudgeNode(Graph& graph, const Node& node) {
+std::vector<Expected> NudgedSource::run(const SampleSet& samples, double size) {
+  std::vector<float> errors = drawn_;
+  for (float& error : errors) {
+    error *= static_cast<float>(size);
+  }
+  std::vector<Expected> results;
+  try {
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the constructor sets it
+    results =
+        reference_->run(samples, {{errors_, Tensor::ofFloats({errorCount_}, std::move(errors))}});
+  } catch (const Error&) {
+    return {};
+  }
+  for (const size_t view : afterSums_ | std::views::reverse) {
+    for (size_t sample = 0; sample < samples.count; ++sample) {
+      if (const double overflow = results.back().rows[sample].front(); std::isnan(overflow)) {
+        std::ranges::fill(results[view].rows[sample], overflow);
+      }
+    }
+    results.pop_back();
+  }
+  return results;
+}
+
+std::vector<std::string> NudgedSource::nudgeNode(Graph& graph, const Node& node) {
   const bool quantising = isQuantising(node);
   const bool averaging = isAmong(node.op, kAveraging);
   const bool interpolates = isAmong(node.op, "Resize Upsample") &&
                             attributeOr<std::string>(node, "mode", "nearest") != "nearest";
   const bool hasTerms = quantising || averaging || interpolates || isAmong(node.op, kSumming);
   if (!hasTerms && !isAmong(node.op, kRounding)) {
-    return;
+    return {};
   }
   // A count, or a product with a mask, is exact; a nudge would send it across a jump.
   const bool spareWhole = jumps_ && !averaging && !quantising && !isAmong(node.op, kSaturating);
@@ -194,21 +247,24 @@ void NudgedSource::nudgeNode(Graph& graph, const Node& node) {
     const std::optional<Shape> shape = floatShapeOf(graph, operand);
     const bool isScale = quantising && shape && shape->size() <= 1;
     if (hasTerms && shape && (graph.initializer(operand) == nullptr || isScale)) {
-      operand = nudged(operand, *shape);
+      operand = node.op.starts_with("DynamicQuantize")
+                    ? atTimesTilted(graph, operand, nudged(operand, *shape))
+                    : nudged(operand, *shape);
     }
   }
   std::vector<Node> ends;
+  std::vector<std::string> overflows;
   for (std::string& result : changed.outputs) {
     if (const std::optional<Shape> shape = floatShapeOf(graph, result)) {
       const std::string exact = graph.freshTensorName(result);
-      Node& sum = ends.emplace_back(Node{.op = "Sum",
-                                         .inputs = {nudged(exact, *shape)},
-                                         .outputs = {std::exchange(result, exact)}});
+      std::string rounded = nudged(exact, *shape);
       if (const auto size = hiddenSizeOf(graph, node, exact)) {
-        sum.inputs.push_back(add(graph, "Mul", {nextErrors(graph, *shape), *size}));
+        rounded = blurred(graph, rounded, *size, *shape);
       }
+      ends.push_back(
+          {.op = "Identity", .inputs = {rounded}, .outputs = {std::exchange(result, exact)}});
       if (hasTerms) {
-        sum.inputs[0] = add(graph, "Add", {sum.inputs[0], overflowOf(graph, node, exact)});
+        overflows.push_back(overflowOf(graph, node, exact));
       }
     }
   }
@@ -216,6 +272,28 @@ void NudgedSource::nudgeNode(Graph& graph, const Node& node) {
   for (Node& end : ends) {
     graph.appendNode(std::move(end));
   }
+  return overflows;
+}
+
+// A scale that comes from the range puts equal extremes on one tie, and they all fall the same way.
+// Errors of their own would only widen the range.
+std::string NudgedSource::atTimesTilted(Graph& graph, const std::string& exact,
+                                        const std::string& nudged) {
+  const std::string tilt = add(graph, "Mul", {add(graph, "Abs", {exact}), nextErrors(graph, {})});
+  const std::string byChance = add(graph, "Less", {nextErrors(graph, {}), add(graph, 0)});
+  return add(graph, "Where", {byChance, add(graph, "Add", {exact, tilt}), nudged});
+}
+
+// What cancels in exact arithmetic is 0 in the layers, and no random error would find that value.
+std::string NudgedSource::blurred(Graph& graph, const std::string& result, const std::string& size,
+                                  const Shape& shape) {
+  const auto errorsOf = [&](const Shape& each) {
+    return add(graph, "Mul", {nextErrors(graph, each), size});
+  };
+  const std::string stays = add(graph, "Less", {errorsOf({}), add(graph, "Abs", {result})});
+  return add(graph, "Mul",
+             {add(graph, "Add", {result, errorsOf(shape)}),
+              add(graph, "Cast", {stays}, {{"to", int64_t{1}}})});
 }
 
 std::string NudgedSource::nextErrors(Graph& graph, const Shape& shape) {

@@ -21,11 +21,21 @@ class NudgedSource {
   /// Whether its activations are quantised, so that one jump spreads to all that follows.
   bool quantises() const { return quantises_; }
 
-  /// With other relative errors of up to `size` at each call. Empty if ONNX Runtime cannot run it.
+  /// Takes other errors. Every second call only turns them round, so that both sides of each
+  /// rounding are seen.
+  void draw();
+  /// With relative errors of up to `size`. A view is NaN where a sum before it overflows, as what
+  /// that gives depends on the order of its terms. Empty if ONNX Runtime cannot run it.
   std::vector<Expected> run(const SampleSet& samples, double size);
 
  private:
-  void nudgeNode(Graph& graph, const Node& node);
+  /// Gives the `overflowOf` of each of the node's sums.
+  std::vector<std::string> nudgeNode(Graph& graph, const Node& node);
+  /// `result` with an error in proportion to `size`, and at times 0 wherever it is that small.
+  std::string blurred(Graph& graph, const std::string& result, const std::string& size,
+                      const Shape& shape);
+  /// `nudged`, or at times `exact` with all its values moved the same way.
+  std::string atTimesTilted(Graph& graph, const std::string& exact, const std::string& nudged);
   /// Gives the name of the next slice of the errors.
   std::string nextErrors(Graph& graph, const Shape& shape);
 
@@ -35,6 +45,11 @@ class NudgedSource {
   std::string errors_;
   int64_t errorCount_ = 0;
   int64_t nudges_ = 0;
+  /// From -1 to 1.
+  std::vector<float> drawn_;
+  int64_t draws_ = 0;
+  /// The views that have sums before them. Their overflows are further views, in this order.
+  std::vector<size_t> afterSums_;
   std::optional<Reference> reference_;
   // NOLINTNEXTLINE(bugprone-random-generator-seed): a verification must be repeatable
   std::mt19937 random_{1};

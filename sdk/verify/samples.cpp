@@ -245,7 +245,8 @@ class Sampler {
 }  // namespace
 
 SampleSet SampleSet::subset(std::span<const size_t> samples) const {
-  SampleSet part{.count = samples.size(), .description = description, .far = far};
+  SampleSet part{
+      .count = samples.size(), .description = description, .far = far, .guessed = guessed};
   for (const Rows& rows : inputs) {
     Rows& chosen = part.inputs.emplace_back();
     for (const size_t sample : samples) {
@@ -255,11 +256,16 @@ SampleSet SampleSet::subset(std::span<const size_t> samples) const {
   return part;
 }
 
-std::vector<SampleSet> drawSamples(const Source& source, const LayerModel& model) {
+int64_t workOf(const LayerModel& model) {
   int64_t work = 1;
   for (const Layer& layer : model.layers) {
     work += multiplyAdds(layer) + 10 * layer.shape.size();
   }
+  return work;
+}
+
+std::vector<SampleSet> drawSamples(const Source& source, const LayerModel& model) {
+  const int64_t work = workOf(model);
   const size_t count = std::clamp<size_t>(kWorkOfASet / work, kFewestSamples, kMostSamples);
   const bool onlyPictures = std::ranges::all_of(source.inputs(), isPicture);
   const bool mayTakePixels = std::ranges::any_of(source.inputs(), [](const SourceInput& input) {
@@ -276,8 +282,10 @@ std::vector<SampleSet> drawSamples(const Source& source, const LayerModel& model
     if (!sampler.suits(scale) || (far && (source.computesInHalf() || work > kMostWorkWhenFar))) {
       continue;
     }
-    SampleSet& set =
-        sets.emplace_back(SampleSet{.count = far ? count / 2 : count, .far = far || strayPixels});
+    SampleSet& set = sets.emplace_back(
+        SampleSet{.count = far ? count / 2 : count,
+                  .far = far || strayPixels,
+                  .guessed = scale.kind == Kind::Standard || scale.kind == Kind::Positive});
     set.description =
         fmt::format("{} samples of {}", set.count, onlyPictures ? "random pixels" : scale.name);
     for (size_t input = 0; input < source.inputs().size(); ++input) {

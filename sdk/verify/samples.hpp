@@ -21,9 +21,14 @@ struct SampleSet {
   std::string description;
   /// Far from where models are used. Most amplify rounding there, so only gross errors count.
   bool far = false;
+  /// Nothing says that the model is used on such values, so it may be chaotic on them.
+  bool guessed = false;
 
   SampleSet subset(std::span<const size_t> samples) const;
 };
+
+/// A measure of what one sample costs to run.
+int64_t workOf(const LayerModel& model);
 
 /// Seeded samples where the source lives, and at several scales: more, the cheaper the layers are.
 std::vector<SampleSet> drawSamples(const Source& source, const LayerModel& model);

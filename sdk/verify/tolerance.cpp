@@ -106,14 +106,21 @@ Tolerance::Tolerance(const Expected& expected, const Shape& shape, bool halfPrec
 }
 
 void Tolerance::addRounding(const Rows& nudged, bool far) {
-  if (whole_ || !fits(nudged) || !fits(expected_)) {
+  addResponse(nudged, far ? kFarFactor : kWeakNudge / kStrongNudge, far);
+}
+
+void Tolerance::addChaos(const Rows& nudged) {
+  addResponse(nudged, kWeakNudge / kFaintNudge, false);
+}
+
+void Tolerance::addResponse(const Rows& nudged, double factor, bool overflowCounts) {
+  if (!fits(nudged) || !fits(expected_)) {
     return;
   }
   for (size_t sample = 0; sample < nudged.size(); ++sample) {
     for (size_t i = 0; i < rounding_.size(); ++i) {
       const double response = distance(nudged[sample][i], expected_[sample][i]);
-      if (far || std::isfinite(response)) {
-        const double factor = far ? kFarFactor : kWeakNudge / kStrongNudge;
+      if (std::isfinite(response) ? !whole_ : overflowCounts) {
         rounding_[i] = std::max(rounding_[i], factor * response);
       }
     }

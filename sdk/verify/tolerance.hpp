@@ -19,9 +19,11 @@ class Tolerance {
   /// A few float32 steps near 1, where a sigmoid or softmax saturates.
   static constexpr double kFloor = 5e-7;
 
-  /// The relative errors with which to nudge the source for `addRounding`, and for `addJumps`.
+  /// The relative errors with which to nudge the source: for `addRounding`, `addJumps` and
+  /// `addChaos`. The weak one, of 16 steps of float32, is what counts as rounding.
   static constexpr double kStrongNudge = 0x1p-14;
   static constexpr double kWeakNudge = 0x1p-19;
+  static constexpr double kFaintNudge = 0x1p-22;
 
   /// `expected` is finite, and must outlive the tolerance.
   Tolerance(const Expected& expected, const Shape& shape, bool halfPrecision);
@@ -29,6 +31,9 @@ class Tolerance {
   /// Allows each element the rounding that the source has there. That is its response to a strong
   /// nudge, scaled down to a weak one, so that a response that saturates or jumps earns little.
   void addRounding(const Rows& nudged, bool far);
+  /// The same from a faint nudge, scaled up. That differs only where the source is chaotic, so that
+  /// rounding alone moves it as far as a strong nudge does. Not for a source that jumps.
+  void addChaos(const Rows& nudged);
   /// Allows for how far ONNX Runtime's optimised result is from its plain one, which shows the
   /// rounding of long sums.
   void addReordering(const Rows& optimised);
@@ -47,6 +52,7 @@ class Tolerance {
   double allowed(size_t element) const {
     return bySize_[element] + std::max(rounding_[element], reordering_ * signals_[element]);
   }
+  void addResponse(const Rows& nudged, double factor, bool overflowCounts);
   bool fits(const Rows& rows) const;
   Judgement judge(const Rows& actual, bool withJumps, double& jumpedBy) const;
 

@@ -11,7 +11,11 @@ namespace lamina {
 namespace {
 
 /// A value that is within rounding of a jump crosses it in about half of the runs.
-constexpr int kMostNudgedRuns = 16;
+constexpr int64_t kNudgedRuns = 16;
+/// But each of many rivals for a maximum seldom wins, so a cheap model is searched for longer.
+constexpr int64_t kMostRunsForTies = 256;
+constexpr int64_t kMostHalvings = 16;
+constexpr int64_t kWorkForTies = 200'000'000;
 
 constexpr double kHopeless = 4;
 
@@ -98,24 +102,37 @@ Trial Comparer::compare(SampleSet samples, const std::vector<Expected>& expected
     }
     std::erase_if(tolerances, agrees);
   }
-  for (int run = 0; nudged_ && run < kMostNudgedRuns && !tolerances.empty(); ++run) {
-    const auto nudgedBy = [&](double size) {
-      return inTermsOf(probes_, model_, nudged_->run(trial.samples, size));
+  const int64_t runs = nudged_ && nudged_->jumps() ? std::clamp(kWorkForTies / workOf(model_),
+                                                                kNudgedRuns, kMostRunsForTies)
+                                                   : kNudgedRuns;
+  for (int64_t run = 0; nudged_ && run < runs && !tolerances.empty(); ++run) {
+    nudged_->draw();
+    bool ran = false;
+    const auto nudgeBy = [&](double size, const auto& learn) {
+      const auto results = inTermsOf(probes_, model_, nudged_->run(trial.samples, size));
+      for (auto& [p, tolerance] : tolerances) {
+        if (!results.empty()) {
+          learn(tolerance, results[p].rows);
+          ran = true;
+        }
+      }
+      std::erase_if(tolerances, agrees);
     };
-    const auto strong = nudgedBy(Tolerance::kStrongNudge);
-    const auto weak = nudged_->jumps() ? nudgedBy(Tolerance::kWeakNudge) : std::vector<Expected>{};
-    if (strong.empty() && weak.empty()) {
+    if (run < kNudgedRuns) {
+      nudgeBy(Tolerance::kStrongNudge,
+              [&](Tolerance& t, const Rows& rows) { t.addRounding(rows, trial.samples.far); });
+    }
+    if (!tolerances.empty() && nudged_->jumps()) {
+      // Rivals that are closer than a weak nudge take a fainter one to be told apart.
+      const auto halvings = static_cast<int>(run < kNudgedRuns ? 0 : run / 2 % kMostHalvings);
+      nudgeBy(std::ldexp(Tolerance::kWeakNudge, -halvings),
+              [&](Tolerance& t, const Rows& rows) { t.addJumps(rows, nudged_->quantises()); });
+    } else if (!tolerances.empty() && trial.samples.guessed) {
+      nudgeBy(Tolerance::kFaintNudge, [](Tolerance& t, const Rows& rows) { t.addChaos(rows); });
+    }
+    if (!ran) {
       break;
     }
-    for (auto& [p, tolerance] : tolerances) {
-      if (!strong.empty()) {
-        tolerance.addRounding(strong[p].rows, trial.samples.far);
-      }
-      if (!weak.empty()) {
-        tolerance.addJumps(weak[p].rows, nudged_->quantises());
-      }
-    }
-    std::erase_if(tolerances, agrees);
     // Further runs seldom double a response, though they may find a jump or, far out, a tie.
     if (run > 0 && !nudged_->jumps() && !trial.samples.far) {
       std::erase_if(tolerances, [&](const auto& entry) {

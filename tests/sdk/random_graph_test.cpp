@@ -8,6 +8,7 @@
 #include <map>
 
 #include "lamina/lamina.hpp"
+#include "lamina/onnx.hpp"
 #include "layers/legality.hpp"
 
 namespace lamina::test {
@@ -19,7 +20,7 @@ uint32_t setting(const char* name, uint32_t otherwise) {
 }
 
 /// Fails the test unless the model is converted exactly or refused; says which.
-std::string outcomeOf(const Graph& graph, const ConvertOptions& options) {
+std::string outcomeOf(const Graph& graph, const ConvertOptions& options, uint32_t seed) {
   try {
     const Conversion conversion = convert(graph, "random", options);
     EXPECT_THAT(violationsOf(conversion.model), testing::IsEmpty());
@@ -30,8 +31,10 @@ std::string outcomeOf(const Graph& graph, const ConvertOptions& options) {
     const Verification proof = verify(graph, conversion.model);
     if (proof.divergence) {
       const Comparison& first = proof.divergence->first;
-      ADD_FAILURE() << fmt::format("'{}' is off by {}, with a tolerance of {}, on {}", first.tensor,
-                                   first.error, first.tolerance, proof.samples);
+      const std::string file = fmt::format("{}random_{}.onnx", testing::TempDir(), seed);
+      saveOnnx(graph, file);
+      ADD_FAILURE() << fmt::format("'{}' of {} is off by {}, with a tolerance of {}, on {}",
+                                   first.tensor, file, first.error, first.tolerance, proof.samples);
       return "wrong";
     }
     return proof.verdict == Verdict::Equal ? "exact"
@@ -44,18 +47,29 @@ std::string outcomeOf(const Graph& graph, const ConvertOptions& options) {
   }
 }
 
+std::string outcomeOf(uint32_t seed) {
+  const ConvertOptions options{.head = seed % 3 == 0 ? Head::Exact : Head::Auto,
+                               .strict = seed % 4 == 0,
+                               .float32 = true,
+                               .onnxOrder = seed % 5 == 0};
+  const auto [graph, listing] = randomGraph(seed);
+  SCOPED_TRACE(fmt::format("seed {}\n{}", seed, listing));
+  return outcomeOf(graph, options, seed);
+}
+
+// Overflows that become numbers again, many rivals for a maximum, and sums that are only rounding.
+TEST(RandomGraphs, OfRareKindsAreExact) {
+  for (const uint32_t seed : {6184, 7115, 10968, 12587, 13911, 16143, 17491, 19670}) {
+    EXPECT_THAT(outcomeOf(seed), testing::StartsWith("exact"));
+  }
+}
+
 TEST(RandomGraphs, AreExactOrRefused) {
   const uint32_t first = setting("LAMINA_RANDOM_SEED", 0);
   const uint32_t count = setting("LAMINA_RANDOM_GRAPHS", 500);
   std::map<std::string, uint32_t> outcomes;
   for (uint32_t seed = first; seed < first + count; ++seed) {
-    const ConvertOptions options{.head = seed % 3 == 0 ? Head::Exact : Head::Auto,
-                                 .strict = seed % 4 == 0,
-                                 .float32 = true,
-                                 .onnxOrder = seed % 5 == 0};
-    const auto [graph, listing] = randomGraph(seed);
-    SCOPED_TRACE(fmt::format("seed {}\n{}", seed, listing));
-    ++outcomes[outcomeOf(graph, options)];
+    ++outcomes[outcomeOf(seed)];
   }
   fmt::print("{}\n", fmt::join(outcomes, "\n"));
   EXPECT_GE(outcomes["exact"], count * 8 / 10) << "refusing is no way to pass";

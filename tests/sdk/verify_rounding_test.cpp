@@ -105,6 +105,24 @@ TEST(VerifyRounding, FindsFaultsThatShowOnlyAtOtherScales) {
   EXPECT_EQ(verifyAs(normalised(1e-12F), normalised(1e-10F)).verdict, Verdict::Different);
 }
 
+TEST(VerifyRounding, ChaosIsNoDifferenceAndHidesNoFaultInAnotherOutput) {
+  // The logistic map doubles an error in each step, so that 30 steps leave no digit.
+  const auto iterated = [](bool reordered, float gain) {
+    return [=](ModelBuilder& m, const std::string& input) {
+      const std::string start = m.node("Sigmoid", {input});
+      std::string x = start;
+      for (int step = 0; step < 30; ++step) {
+        const auto rest = m.node("Sub", {m.scalar(1), x});
+        x = reordered ? m.node("Mul", {with(m, "Mul", x, 3.9F), rest})
+                      : with(m, "Mul", m.node("Mul", {x, rest}), 3.9F);
+      }
+      return m.node("Concat", {x, with(m, "Mul", start, gain)}, {{"axis", 1}});
+    };
+  };
+  EXPECT_TRUE(verifyAs(iterated(false, 1), iterated(true, 1)).passed());
+  EXPECT_EQ(verifyAs(iterated(false, 1), iterated(true, 1.01F)).verdict, Verdict::Different);
+}
+
 TEST(VerifyJumps, AWholeNumberAtAJumpMayFallEitherWay) {
   const Function source = [](ModelBuilder& m, const std::string& x) {
     return cast(m, m.node("Round", {with(m, "Div", x, 0.3F)}), DataType::Int64);
