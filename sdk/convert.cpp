@@ -32,6 +32,7 @@ Summary summarise(const ConvertedGraph& converted) {
   for (const Layer& layer : model.layers) {
     summary.parameters += parameterCount(layer);
     summary.multiplyAdds += multiplyAdds(layer);
+    summary.cells += layer.shape.size();
     summary.largestMap = std::max(summary.largestMap, layer.shape.size());
   }
   for (const Binding& input : model.inputs) {

@@ -10,6 +10,7 @@
 #include "base/text.hpp"
 #include "sdk/cli/report.hpp"
 #include "sdk/cli/shell_word.hpp"
+#include "sdk/report/text.hpp"
 
 namespace lamina::cli {
 namespace {
@@ -127,7 +128,10 @@ Text textOf(const Converted& report) {
   addRow(out, "multiply-adds",
          fmt::format("{} before, {} after", withThousands(summary.sourceMultiplyAdds),
                      withThousands(summary.multiplyAdds)));
-  addRow(out, "largest map", withThousands(summary.largestMap) + " values");
+  addRow(out, "server memory",
+         fmt::format("{} for one sample: {} cells, of which the largest layer has {}",
+                     report::memoryText(summary.cells), withThousands(summary.cells),
+                     withThousands(summary.largestMap)));
   for (const Binding& input : model.inputs) {
     addRow(out, "input", describe(input, model));
   }

@@ -208,6 +208,8 @@ std::string reportPage(const Graph& source, const Conversion& conversion,
   page.addFigure("Parameters", withThousands(summary.parameters));
   page.addFigure("Multiply-adds", withThousands(summary.multiplyAdds),
                  withThousands(summary.sourceMultiplyAdds) + " in the ONNX model");
+  page.addFigure("Server memory", memoryText(summary.cells),
+                 withThousands(summary.cells) + " cells for one sample");
   page.addSection("Inputs and outputs", bindingsHtml(conversion, page));
   if (verification) {
     page.addSection("Verification",

@@ -84,6 +84,7 @@ std::string jsonOf(const Converted& report) {
       {"sourceMultiplyAdds", summary.sourceMultiplyAdds},
       {"multiplyAdds", summary.multiplyAdds},
       {"largestMap", summary.largestMap},
+      {"cells", summary.cells},
       {"inputs", toJson(model.inputs, model)},
       {"outputs", toJson(model.outputs, model)},
       {"softmaxAdded", summary.softmaxAdded},

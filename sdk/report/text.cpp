@@ -41,6 +41,12 @@ std::string tailOf(std::string_view text, size_t most) {
   return fmt::format("…{}", text);
 }
 
+std::string memoryText(int64_t cells) {
+  const double kilobytes = static_cast<double>(cells) * sizeof(float) / 1000;
+  return kilobytes < 1000 ? fmt::format("{:.1f} kB", kilobytes)
+                          : fmt::format("{:.1f} MB", kilobytes / 1000);
+}
+
 std::string shapeText(const MapShape& shape) {
   return shape.area() == 1 ? std::to_string(shape.channels)
                            : fmt::format("{}×{}×{}", shape.channels, shape.height, shape.width);

@@ -6,7 +6,7 @@
 
 #include "lamina/layers.hpp"
 
-/// The wording that pictures and pages share.
+/// The wording that summaries, pictures and pages share.
 namespace lamina::report {
 
 /// Text for HTML, XML or their quoted attributes. Control characters and invalid UTF-8, which XML
@@ -15,6 +15,9 @@ std::string escaped(std::string_view text);
 
 /// The last `most` bytes or a little fewer, since exporters name a node by its path.
 std::string tailOf(std::string_view text, size_t most);
+
+/// What so many cells take on the server, as in "12.5 MB".
+std::string memoryText(int64_t cells);
 
 /// As in "8×4×4", or "10" for 10×1×1.
 std::string shapeText(const MapShape& shape);

@@ -21,8 +21,10 @@ struct Summary {
   /// For one sample: of the ONNX model, and of the layers.
   int64_t sourceMultiplyAdds = 0;
   int64_t multiplyAdds = 0;
-  /// The elements of the largest layer, for one sample. The server holds every layer in memory.
+  /// The values of the largest layer and of all layers, for one sample. The server keeps them all
+  /// in memory, as float32.
   int64_t largestMap = 0;
+  int64_t cells = 0;
   /// The unconfirmed server behaviours that the layers rely on; see docs/target.md.
   std::vector<std::string> assumptions;
   /// An output gives the softmax of its ONNX tensor; its binding says which.

@@ -40,6 +40,7 @@ class Summary(TypedDict):
     sourceMultiplyAdds: int
     multiplyAdds: int
     largestMap: int
+    cells: int
     inputs: list[Tensor]
     outputs: list[Tensor]
     softmaxAdded: bool
