@@ -124,7 +124,7 @@ std::vector<std::string> LearnedWeights::notes() const {
   const std::map<Hold, std::string_view> reasons{
       {Hold::Shared, "are used more than once, and training would untie the copies"},
       {Hold::Quantised, "are quantised"},
-      {Hold::InRecipe, "are repeated within a layer, or a recipe relies on their values"}};
+      {Hold::InRecipe, "are repeated within a layer, or the layers around them rely on their values"}};
   std::vector<std::string> notes;
   notes.reserve(held_.size());
   for (const auto& [hold, nodes] : held_) {

@@ -125,8 +125,8 @@ Value lowerImageScaler(Operands& node) {
 }
 
 constexpr std::string_view kSum = "`residual`, or an affine map for a constant";
-constexpr std::string_view kNewton =
-    "[a broken line and Newton steps](precision.md#roots-and-division)";
+constexpr std::string_view kInverse =
+    "[a broken line and its correction](precision.md#roots-and-division)";
 constexpr std::string_view kExtreme = "a max pool over both, or a relu for a constant";
 
 // ONNX Runtime takes integer powers in floating point, too.
@@ -194,12 +194,12 @@ constexpr Operator kOperators[] = {
                  .fold = foldPow}),
     elementwise({.name = "Reciprocal",
                  .lower = lowerReciprocal,
-                 .manual = kNewton,
+                 .manual = kInverse,
                  .traits = Magnifies,
                  .fold = foldUnary<[](double a) { return 1 / a; }>}),
     elementwise({.name = "Sqrt",
                  .lower = lowerSqrt,
-                 .manual = kNewton,
+                 .manual = kInverse,
                  .traits = Magnifies,
                  .undefined = undefinedBelow<0>,
                  .fold = foldUnary<[](double a) { return std::sqrt(a); }>}),

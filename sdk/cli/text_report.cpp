@@ -52,7 +52,7 @@ std::string describe(const Binding& binding, const LayerModel& model) {
 
 std::string describe(const Comparison& comparison) {
   const std::string place = comparison.element.empty() ? "" : " at " + toString(comparison.element);
-  return fmt::format("error {:.2g}{}, tolerance {:.2g}, signal {:.2g}", comparison.error, place,
+  return fmt::format("error {:.2g}{}, tolerance {:.2g}, varies by {:.2g}", comparison.error, place,
                      comparison.tolerance, comparison.signal);
 }
 
