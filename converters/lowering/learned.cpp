@@ -124,12 +124,13 @@ std::vector<std::string> LearnedWeights::notes() const {
   const std::map<Hold, std::string_view> reasons{
       {Hold::Shared, "are used more than once, and training would untie the copies"},
       {Hold::Quantised, "are quantised"},
-      {Hold::InRecipe, "are repeated within a layer, or the layers around them rely on their values"}};
+      {Hold::InRecipe,
+       "are repeated within a layer, or the layers around them rely on their values"}};
   std::vector<std::string> notes;
   notes.reserve(held_.size());
   for (const auto& [hold, nodes] : held_) {
-    notes.push_back(
-        fmt::format("training holds the weights of {}: they {}", someOf(nodes), reasons.at(hold)));
+    notes.push_back(fmt::format("if you fine-tune, training holds the weights of {}: they {}",
+                                someOf(nodes), reasons.at(hold)));
   }
   return notes;
 }
@@ -167,17 +168,20 @@ std::vector<std::string> notesOnTrainableLayers(const Graph& graph, const LayerM
   std::vector<std::string> notes;
   if (!wider.empty()) {
     notes.push_back(
-        fmt::format("training gains weights in {}: the zeros that stand for dilation, padding, "
+        fmt::format("if you fine-tune, training gains weights in {}: the zeros that stand for "
+                    "dilation, padding, "
                     "sub-pixels or unread channels",
                     someOf(wider)));
   }
   if (!biased.empty()) {
     notes.push_back(
-        fmt::format("training gains biases in {}, where ONNX has fewer or none", someOf(biased)));
+        fmt::format("if you fine-tune, training gains biases in {}, where ONNX has fewer or none",
+                    someOf(biased)));
   }
   if (!unbiased.empty()) {
     notes.push_back(
-        fmt::format("training holds the biases of {}: they are zero, or stand in a later layer",
+        fmt::format("if you fine-tune, training holds the biases of {}: they are zero, or stand in "
+                    "a later layer",
                     someOf(unbiased)));
   }
   return notes;

@@ -158,7 +158,7 @@ class Ending {
       return heldAs(given, Layout{}, {given.size(), 1, 1});
     }
     if (options_.onnxOrder) {
-      return arrange(given, Layout{});
+      return listed(arrange(given, Layout{}));
     }
     // A map of classes has them on axis 1 or last.
     for (const int64_t axis : {int64_t{1}, given.rank() - 1}) {
@@ -173,7 +173,15 @@ class Ending {
         return map;
       }
     }
-    return arrange(given, given.layout);
+    return listed(arrange(given, given.layout));
+  }
+
+  /// What is no picture gets a named column for each value, if a table can have that many.
+  Value listed(const Value& value) {
+    constexpr int64_t kMostColumns = 4096;
+    return value.size() <= kMostColumns && !options_.outputLayer
+               ? heldAs(value, value.layout, {value.size(), 1, 1})
+               : value;
   }
 
   LayerId terminal(LayerId source, Activation activation) {
@@ -292,7 +300,7 @@ class Ending {
 
 /// Labels that count no output's classes must be the two of a single probability.
 void requireOneProbability(const Graph& graph, const std::vector<Binding>& outputs,
-                           const ConvertOptions& options, const std::vector<int64_t>& counts) {
+                           const ConvertOptions& options) {
   const auto one = std::ranges::find_if(outputs, isOneReal);
   if (one != outputs.end() && options.labels.size() == 2) {
     if (isLinearHead(graph, one->view.tensor)) {
@@ -304,9 +312,14 @@ void requireOneProbability(const Graph& graph, const std::vector<Binding>& outpu
     return;
   }
   const auto mayDetect = [](const Binding& output) { return output.view.shape.size() == 3; };
+  std::vector<std::string> shapes;
+  shapes.reserve(outputs.size());
+  for (const Binding& output : outputs) {
+    shapes.push_back(fmt::format("'{}' is {}", output.view.tensor, toString(output.view.shape)));
+  }
   throw Error(fmt::format(
-      "there are {} labels, but the model's output has {} classes{}", options.labels.size(),
-      fmt::join(counts, " or "),
+      "there are {} labels, but no output has a score for each of so many classes: {}{}",
+      options.labels.size(), fmt::join(shapes, ", "),
       std::ranges::any_of(outputs, mayDetect)
           ? "; labels need an axis of classes alone, so if a detector joins them to its boxes, "
             "end it before that with --outputs BOXES,SCORES"
@@ -331,7 +344,7 @@ std::vector<Binding> lowerOutputs(const Graph& graph, const Values& values, cons
     counts.push_back(out.shapeOf(binding.layer).channels);
   }
   if (!options.labels.empty() && std::ranges::count(counts, std::ssize(options.labels)) == 0) {
-    requireOneProbability(graph, bindings, options, counts);
+    requireOneProbability(graph, bindings, options);
   }
   return bindings;
 }

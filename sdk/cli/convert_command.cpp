@@ -26,7 +26,7 @@ class Convert : public Command {
                                  &folder_})},
         .examples = {"lamina convert resnet.onnx -o out --verify",
                      "lamina convert detector.onnx -o out --shape image=1,3,320,320 "
-                     "--outputs boxes,scores"},
+                     "--outputs all_boxes,all_scores"},
         .exits = {{Exit::Refused, "refused: the model has no exact form on the server"},
                   {Exit::Unverified, "verification failed"}}};
     addOptionTable(usage.parameters, flags_);

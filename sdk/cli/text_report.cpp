@@ -46,7 +46,7 @@ std::string quotedList(std::span<const std::string> names) {
 std::string describe(const Binding& binding, const LayerModel& model) {
   return fmt::format("'{}' {} as layer {}{}{}", binding.view.tensor, toString(binding.view.shape),
                      model.layers[binding.layer].name,
-                     binding.view.order.empty() ? "" : ", in another order",
+                     binding.view.order.empty() ? "" : ", in another order than ONNX's",
                      binding.softmaxAdded ? ", with a softmax added (--head exact omits it)" : "");
 }
 
@@ -138,9 +138,11 @@ Text textOf(const Converted& report) {
   for (const Binding& output : model.outputs) {
     addRow(out, "output", describe(output, model));
   }
-  addRow(
-      out, "assumptions",
-      summary.assumptions.empty() ? "none" : fmt::to_string(fmt::join(summary.assumptions, ", ")));
+  addRow(out, "assumptions",
+         summary.assumptions.empty()
+             ? "none"
+             : fmt::format("{} (unconfirmed behaviour of the server; lamina probe asks yours)",
+                           fmt::join(summary.assumptions, ", ")));
   for (const std::string& note : summary.notes) {
     addRow(out, "note", note);
   }

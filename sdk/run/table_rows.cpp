@@ -27,8 +27,10 @@ TableReader open(const LayerModel& model, const std::filesystem::path& file,
     if (input == nullptr || !names.areNumbered(*input)) {
       throw;
     }
-    throw Error(fmt::format("{}. To name the columns of input '{}', convert with --names {}=FILE",
-                            error.what(), input->view.tensor, input->view.tensor));
+    throw Error(
+        fmt::format("{}. To name the columns of input '{}', convert with --names {}=FILE, or list "
+                    "them there as in age,income",
+                    error.what(), input->view.tensor, input->view.tensor));
   }
 }
 

@@ -1,6 +1,7 @@
 #include "sdk/script/program.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
@@ -201,9 +202,13 @@ class Program {
 
   void describeInput(const Json& input) {
     const auto layer = input["layer"].get<std::string>();
+    const Json& columns = input["columns"];
+    const auto first = columns.front().get<std::string>();
     if (input["kind"] == "image") {
-      out_.comment(fmt::format("Layer {} reads pictures from the column {}.", layer,
-                               input["columns"].front().get<std::string>()));
+      out_.comment(fmt::format("Layer {} reads pictures from the column {}.", layer, first));
+    } else if (columns.size() > 1) {
+      out_.comment(fmt::format("Layer {} reads {} columns, from {} to {}.", layer, columns.size(),
+                               first, columns.back().get<std::string>()));
     }
   }
 
@@ -255,12 +260,13 @@ class Program {
   /// Stops if a row holds what the layers cannot take. `table` is a variable.
   void prepareRows(const Json& preparation, std::string_view table,
                    const std::vector<std::string>& kept, std::string_view ofIncomplete) {
-    out_.comment("The table needs these columns. Below, one that it lacked would pass for gaps.");
+    out_.comment(
+        "Fails if the table lacks a column, which would otherwise count as missing values.");
     out_.line(fmt::format("table.columnInfo result=found status=rc / table={{name={},", table));
     out_.parameters({{"vars", keptAnd(kept, plan_["inputs"], "columns")}})
         .attach("};")
         .line(kStopOnFailure);
-    out_.comment("Numbers the texts and fills the gaps, as the model does.");
+    out_.comment("Finds missing values, and fills them and numbers texts where the model does.");
     Json columns = keptAnd(kept, plan_["dataSpecs"], "data");
     columns.push_back(preparation["computedVars"].back());
     compute(table, preparation, {{"vars", std::move(columns)}}, rows_);
@@ -296,6 +302,10 @@ class Program {
             "--keep cannot tell the rows of a map apart, as this server copies no columns to it; "
             "score with Python's lamina.score");
       }
+      out_.comment(fmt::format(
+          "The values of {} go to the table {}_maps, a column for each, and not to {}. Only the "
+          "columns in copyVars (lamina script --keep) tell its rows apart.",
+          fmt::join(maps.get<std::vector<std::string>>(), ", "), model_, scores_));
       parameters["layerOut"] = replacing(model_ + "_maps");
       parameters["layerImageType"] = "WIDE";
       parameters["layers"] = maps;

@@ -112,7 +112,7 @@ def test_labels_are_read_as_people_save_them(lamina, classifier, tmp_path, text)
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b"a\nb\n", "2 labels, but the model's output has 3"),
+        (b"a\nb\n", "2 labels, but no output has a score for each"),
         (b"\n\n", "holds no labels"),
         ("a\nb\nÉ".encode("latin-1"), "label 3 of 'labels.txt' is not UTF-8"),
         ("a\nb\nc".encode("utf-16"), "not UTF-8"),

@@ -179,7 +179,7 @@ TEST(Arithmetic, PowersAndQuotients) {
 
 TEST(Cast, FloatsAndIntegerInputs) {
   const Expr x = input({1, 3, 4});
-  const Check none{.layers = "input segmentation"};
+  const Check none{.layers = "input reshape output"};
   expectExact(op("Cast", {op("Cast", {x}, {{"to", 11}})}, {{"to", 1}}), none);
   expectExact(op("CastLike", {input({1, 3, 4}, "x", DataType::Double), 1.0F}), none);
   const Expr bytes = input({1, 3, 4}, "x", DataType::UInt8);

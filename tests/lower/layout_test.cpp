@@ -1,3 +1,5 @@
+#include <gmock/gmock.h>
+
 #include <algorithm>
 
 #include "tests/lower/harness.hpp"
@@ -20,7 +22,9 @@ TEST(View, CostsNoLayer) {
                         op("Reshape", {x, Ints{5, 24}}, {{"allowzero", 1}}), op("Flatten", {x}),
                         op("Flatten", {x}, {{"axis", -1}}), op("Flatten", {x}, {{"axis", 0}}),
                         op("Squeeze", {x, Ints{0}}), op("Transpose", {x})}) {
-    expectExact(y, {.mostLayers = 2});
+    // What is not of rank 4 is flattened for its columns.
+    EXPECT_THAT(summaryOf(expectExact(y)),
+                testing::AnyOf("input segmentation", "input reshape output"));
   }
   for (const int64_t axis : {-2, -1, 0, 1}) {
     expectExact(op("Unsqueeze", {input({3, 4}), Ints{axis}}), {.mostLayers = 2});

@@ -173,7 +173,7 @@ TEST(Einsum, WhereItIsAMatrixProduct) {
   expectExact(op("Einsum", {a}, {{"equation", "bhqd->bdh"}}),
               {.like = {transposed(summed, {0, 2, 1})}});
   expectExact(reshaped(op("Einsum", {a, weights({4, 6})}, {{"equation", "bhqd,de->bhqe"}}), {6, 6}),
-              {.mostLayers = 4});
+              {.layers = "input reshape convo reshape output"});
   expectExact(op("Einsum", {a, b, b}, {{"equation", "bhqd,bhkd,bhke->bhqe"}}), {.rtol = 1e-5});
 }
 

@@ -22,6 +22,17 @@ std::pair<MapShape, bool> endOf(const LayerModel& model) {
   return {model.layers[output.layer].shape, output.view.order.empty()};
 }
 
+TEST(Outputs, ThatAreNoPicturesGetColumnsUnlessTheyAreLong) {
+  for (const bool onnxOrder : {false, true}) {
+    for (const int64_t side : {4, 40}) {
+      const Expr map = conv(input({1, 3, side, side}), {4, 3, 1, 1});
+      const Expr boxes = transposed(reshaped(map, {4, side * side}), {1, 0});
+      const LayerModel model = expectExact(boxes, {.options = {.onnxOrder = onnxOrder}});
+      EXPECT_EQ(model.layers.back().is<layer::Segmentation>(), side == 40);
+    }
+  }
+}
+
 TEST(Outputs, GetASoftmaxOnlyOnRequestOrForLabelledLogits) {
   const Expr picture = input({1, 3, 4, 5});
   const Expr logits = dense(op("Flatten", {picture}), 60, 4);

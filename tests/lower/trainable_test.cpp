@@ -26,8 +26,9 @@ Training trainingOf(const Exprs& outputs, const ConvertOptions& options = {}) {
       training.sizes.push_back(parameterCount(layer));
     }
   }
-  std::ranges::copy_if(converted.notes, std::back_inserter(training.notes),
-                       [](const std::string& note) { return note.starts_with("training"); });
+  std::ranges::copy_if(
+      converted.notes, std::back_inserter(training.notes),
+      [](const std::string& note) { return note.starts_with("if you fine-tune"); });
   return training;
 }
 
@@ -65,8 +66,8 @@ TEST(Trainable, WhatIsHeldIsNamedWithItsReason) {
        "used more than once"},
       {product(x, op("DequantizeLinear", {bytes, 0.5F})), "quantised"},
       {conv(transposed(picture(), {1, 0, 2, 3}), {2, 1, 3, 3}, {}, "n"), "repeated within"},
-      {op("Gather", {Tensor::ofFloats({2, 2}, {1, 2, 3, 4}), ids()}, {}, "n"), "relies on"},
-      {op("LayerNormalization", {x, weights({4})}, {}, "n"), "relies on"},
+      {op("Gather", {Tensor::ofFloats({2, 2}, {1, 2, 3, 4}), ids()}, {}, "n"), "rely on"},
+      {op("LayerNormalization", {x, weights({4})}, {}, "n"), "rely on"},
   };
   for (const auto& [output, reason] : cases) {
     SCOPED_TRACE(output.text());

@@ -51,7 +51,9 @@ def test_each_kind_of_model_has_a_cost():
 
 
 @pytest.mark.parametrize(("kind", "name", "layers", "growth", "megabytes"), COSTS)
-def test_a_kind_of_model_converts_at_its_cost(follow, tmp_path, kind, name, layers, growth, megabytes):
+def test_a_kind_of_model_converts_at_its_cost(
+    follow, tmp_path, kind, name, layers, growth, megabytes
+):
     text = MODELS[kind.capitalize()]
     printed = follow(text)
     assert ("refused, with status 1" in printed) == ("|| echo" in text)
