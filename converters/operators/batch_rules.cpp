@@ -69,8 +69,11 @@ bool BatchSite::pairs(size_t input, BatchPlace where) {
   if (place(input)) {
     return lead(input) == where;
   }
-  if (!hasInput(node, input) || where.axis < 0 || shape(input)[where.axis] == 1) {
+  if (!hasInput(node, input) || where.axis < 0) {
     return true;
+  }
+  if (where.axis >= rank(input) || shape(input)[where.axis] == 1) {
+    return where.axis < rank(input);
   }
   const std::optional<Tensor> all = constantInput(graph, node, input);
   if (!all || bitsOf(all->type()) < 8) {

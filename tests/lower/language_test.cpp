@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include "lamina/error.hpp"
 #include "tests/lower/harness.hpp"
 
 namespace lamina::test {
@@ -71,6 +72,15 @@ TEST(Rotary, WholeAndPartialInBothSpellings) {
       }
     }
   }
+}
+
+TEST(Rotary, AnOpenAxisThatThePositionsLackIsNoBatch) {
+  const Expr cache = uniform({10, 4}, -1, 1);
+  const Expr positions = Tensor::ofIntegers({1, 3}, Ints{4, 0, 9});
+  const Expr x = transposed(input({-1, 1, 2, 3}), {1, 2, 3, 0});
+  const Expr wide = op("Concat", Exprs(8, x), {{"axis", 3}});
+  const Graph graph = modelOf({op("RotaryEmbedding", {wide, cache, cache, positions})}, 23).graph();
+  EXPECT_THROW(refusalOf(graph), Error);
 }
 
 TEST(FusedTransformers, AttentionWithEveryMask) {
