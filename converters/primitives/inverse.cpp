@@ -57,6 +57,7 @@ constexpr Inversion kReciprocal{
     .power = 1,
     .knotRatio = 4.5,
     .reach = 0.26,
+    // NOLINTNEXTLINE(modernize-use-std-numbers): one rate is near the root of 2 by chance
     .rates = {0.263560319718, 1.41340305911, 3.59642577104, 7.08581000586, 12.6408008443},
     .shares = {0.521755610583, 0.398666811083, 0.0759424496817, 0.00361175867992,
                2.33699723858e-05}};

@@ -140,11 +140,25 @@ std::optional<std::string> hiddenSizeOf(Graph& graph, const Node& node, const st
   return std::nullopt;
 }
 
+/// The same for functions that fade to 0 as the difference of two numbers near 1. Only a jump can
+/// make that matter.
+std::optional<std::string> fadedSizeOf(Graph& graph, const Node& node) {
+  if (node.op == "Gelu") {
+    return add(graph, "Relu", {add(graph, "Neg", {node.inputs[0]})});
+  }
+  const bool isLogistic =
+      node.op == "Sigmoid" || attributeOr<std::string>(node, "post_transform", "") == "LOGISTIC";
+  return isLogistic ? std::optional(add(graph, 1)) : std::nullopt;
+}
+
 /// 0, or NaN if one of the node's sums overflows.
 std::string overflowOf(Graph& graph, const Node& node, const std::string& result) {
   const bool isNorm = isAmong(node.op, kAveraging) && node.op.ends_with("Normalization") &&
                       floatShapeOf(graph, node.inputs[0]);
-  const std::string terms = isNorm ? add(graph, "Mul", {node.inputs[0], node.inputs[0]}) : result;
+  // Gates hide the overflow of their sums.
+  const bool hides = isAmong(node.op, kSaturating) && floatShapeOf(graph, node.inputs[0]);
+  const std::string& summed = hides ? node.inputs[0] : result;
+  const std::string terms = isNorm ? add(graph, "Mul", {node.inputs[0], node.inputs[0]}) : summed;
   return add(graph, "Mul", {reduced(graph, "ReduceSum", terms), add(graph, 0)});
 }
 
@@ -208,9 +222,9 @@ std::vector<Expected> NudgedSource::run(const SampleSet& samples, double size) {
   }
   std::vector<Expected> results;
   try {
+    const Feeds feeds{{errors_, Tensor::ofFloats({errorCount_}, std::move(errors))}};
     // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the constructor sets it
-    results =
-        reference_->run(samples, {{errors_, Tensor::ofFloats({errorCount_}, std::move(errors))}});
+    results = reference_->run(samples, feeds);
   } catch (const Error&) {
     return {};
   }
@@ -258,7 +272,9 @@ std::vector<std::string> NudgedSource::nudgeNode(Graph& graph, const Node& node)
     if (const std::optional<Shape> shape = floatShapeOf(graph, result)) {
       const std::string exact = graph.freshTensorName(result);
       std::string rounded = nudged(exact, *shape);
-      if (const auto size = hiddenSizeOf(graph, node, exact)) {
+      std::optional<std::string> size = hiddenSizeOf(graph, node, exact);
+      size = !size && jumps_ ? fadedSizeOf(graph, node) : size;
+      if (size) {
         rounded = blurred(graph, rounded, *size, *shape);
       }
       ends.push_back(

@@ -59,7 +59,8 @@ std::string outcomeOf(uint32_t seed) {
 
 // Overflows that become numbers again, many rivals for a maximum, and sums that are only rounding.
 TEST(RandomGraphs, OfRareKindsAreExact) {
-  for (const uint32_t seed : {6184, 7115, 10968, 12587, 13911, 16143, 17491, 19670}) {
+  for (const uint32_t seed :
+       {6184, 7115, 10968, 12587, 13911, 16143, 17491, 19670, 24782, 26059, 35617}) {
     EXPECT_THAT(outcomeOf(seed), testing::StartsWith("exact"));
   }
 }
