@@ -68,6 +68,21 @@ std::optional<std::vector<int64_t>> listOperand(const Graph& graph, const Node& 
   return list ? std::optional(list->integers()) : std::nullopt;
 }
 
+Node withList(Graph& graph, Node node, const std::string& key, const Shape& values) {
+  constexpr int64_t kListsAsInputsOpset = 13;
+  if (graph.opset() >= kListsAsInputsOpset) {
+    return withListInput(graph, std::move(node), values);
+  }
+  node.attributes.emplace(key, values);
+  return node;
+}
+
+Node withListInput(Graph& graph, Node node, const Shape& values) {
+  node.inputs.push_back(graph.freshTensorName(node.inputs.front() + "_list"));
+  graph.addInitializer(node.inputs.back(), Tensor::ofIntegers({std::ssize(values)}, values));
+  return node;
+}
+
 int64_t checkedAxis(int64_t axis, size_t rank) {
   const auto count = static_cast<int64_t>(rank);
   if (axis < -count || axis >= count) {

@@ -54,6 +54,11 @@ const Shape* inputShape(const Graph& graph, const Node& node, size_t index);
 std::optional<std::vector<int64_t>> listOperand(const Graph& graph, const Node& node,
                                                 std::string_view key, size_t index);
 
+/// Gives a new node such a list, in the place where the graph's opset has it.
+Node withList(Graph& graph, Node node, const std::string& key, const Shape& values);
+/// The same for a list that is an input in every opset.
+Node withListInput(Graph& graph, Node node, const Shape& values);
+
 /// Counts a negative axis from the end. Throws Error if it is out of range.
 int64_t checkedAxis(int64_t axis, size_t rank);
 

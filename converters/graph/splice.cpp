@@ -60,6 +60,10 @@ Node passingOn(const Node& node, const std::string& tensor) {
           .origins = node.origins};
 }
 
+bool passesOn(const Node* node) {
+  return node != nullptr && !node->inputs.empty() && qualifiedOp(*node) == "Identity";
+}
+
 Instance instantiate(Graph& graph, const Graph& body, const std::vector<std::string>& inputs,
                      const std::string& prefix) {
   for (const Node* inner : body.nodes()) {

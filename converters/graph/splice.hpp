@@ -9,6 +9,8 @@ namespace lamina {
 
 /// A node to stand in the place of `node`, whose first output is then `tensor`.
 Node passingOn(const Node& node, const std::string& tensor);
+/// Whether there is a node, and it is one of that kind.
+bool passesOn(const Node* node);
 
 /// Nodes that are yet to be put into a graph, and the tensors that they give.
 struct Instance {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "converters/graph/queries.hpp"
+#include "converters/graph/splice.hpp"
 #include "converters/onnx/constant.hpp"
 #include "converters/operators/operator.hpp"
 #include "lamina/error.hpp"
@@ -27,13 +28,18 @@ Labels labelsOf(const Node& node) {
                        : categoriesOf(texts);
 }
 
-bool is(const Node* node, std::string_view operators) {
+bool is(const Node* node, std::string_view op) {
   return node != nullptr && !node->inputs.empty() && !node->outputs.empty() &&
-         isAmong(qualifiedOp(*node), operators);
+         qualifiedOp(*node) == op;
 }
 
-std::string before(const Graph& graph, std::string tensor, std::string_view passed) {
-  while (is(graph.producer(tensor), passed)) {
+bool keepsClasses(const Node* node) {
+  return passesOn(node) || (hasTrait(node, Casts) && !node->inputs.empty()) ||
+         is(node, "ai.onnx.ml:Normalizer");
+}
+
+std::string before(const Graph& graph, std::string tensor, bool (*isPassed)(const Node*)) {
+  while (isPassed(graph.producer(tensor))) {
     tensor = graph.producer(tensor)->inputs.front();
   }
   return tensor;
@@ -41,7 +47,7 @@ std::string before(const Graph& graph, std::string tensor, std::string_view pass
 
 /// Those of the classifier that gives the scores, or the list that their ArgMax picks from.
 Labels classesScoredBy(const Graph& graph, const std::string& output) {
-  const std::string scores = before(graph, output, "Identity Cast ai.onnx.ml:Normalizer");
+  const std::string scores = before(graph, output, keepsClasses);
   const Node* source = graph.producer(scores);
   if (source != nullptr && source->outputs.size() == 2 && source->outputs[1] == scores) {
     const bool byPair =
@@ -73,7 +79,7 @@ OutputClasses unzipOutputs(Graph& graph) {
   OutputClasses classes;
   std::vector<const Node*> maps;
   for (const std::string& output : outputNames(graph)) {
-    const Node* source = graph.producer(before(graph, output, "Identity"));
+    const Node* source = graph.producer(before(graph, output, passesOn));
     if (is(source, "ai.onnx.ml:ZipMap")) {
       maps.push_back(source);
       classes.named[output] = classes.zipped[output] = labelsOf(*source);
@@ -82,11 +88,7 @@ OutputClasses unzipOutputs(Graph& graph) {
     }
   }
   for (const Node* map : maps) {
-    edit(graph, *map, [](Node& view) {
-      view.op = "Identity";
-      view.domain.clear();
-      view.attributes.clear();
-    });
+    edit(graph, *map, [](Node& view) { view = passingOn(view, view.inputs.front()); });
   }
   return classes;
 }

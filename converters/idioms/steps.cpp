@@ -2,6 +2,7 @@
 
 #include "converters/graph/queries.hpp"
 #include "converters/idioms/idioms.hpp"
+#include "converters/operators/spelling.hpp"
 
 namespace lamina {
 namespace {
@@ -31,13 +32,11 @@ void splitFor(Graph& graph, const std::string& tensor, int64_t axis,
     graph.setType(split.outputs.back(), piece);
   }
   for (const auto& [gather, position] : steps) {
-    Node view{.name = gather->name,
-              .op = "Reshape",
-              .inputs = {split.outputs[position], graph.freshTensorName(tensor)},
-              .outputs = gather->outputs,
-              .origins = gather->origins};
-    const Shape result = staticShapeOf(graph, view.outputs.front()).value_or(Shape{});
-    graph.addInitializer(view.inputs[1], Tensor::ofIntegers({std::ssize(result)}, result));
+    const Shape result = staticShapeOf(graph, gather->outputs.front()).value_or(Shape{});
+    Node view = spell::reshape(graph, split.outputs[position], result);
+    view.name = gather->name;
+    view.outputs = gather->outputs;
+    view.origins = gather->origins;
     if (gather == steps.front().gather) {
       graph.replaceNode(first.name, split);
       graph.insertNodeAfter(first.name, std::move(view));

@@ -10,6 +10,7 @@
 #include "base/text.hpp"
 #include "converters/constants/elementwise.hpp"
 #include "converters/operators/operator.hpp"
+#include "converters/operators/spelling.hpp"
 #include "converters/primitives/arithmetic.hpp"
 #include "converters/primitives/elementary.hpp"
 #include "converters/primitives/functions.hpp"
@@ -229,6 +230,10 @@ NamedActivation activationNamed(std::string_view name) {
   }
   throw Refusal(fmt::format("lamina knows no exact form of its activation '{}'", name));
 }
+
+std::string fusedActivation(Operands& node) { return node.text("activation", "Affine"); }
+
+Node spell::sigmoid(const std::string& tensor) { return {.op = "Sigmoid", .inputs = {tensor}}; }
 
 Family activationOperators() { return {"Activations", kOperators}; }
 

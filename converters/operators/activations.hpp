@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -20,5 +21,8 @@ struct NamedActivation {
 
 /// With ONNX's default parameters. The name may be in any letter case. Throws Refusal if unknown.
 NamedActivation activationNamed(std::string_view name);
+
+/// The name in the `activation` of a fused operator, or of one that changes nothing.
+std::string fusedActivation(Operands& node);
 
 }  // namespace lamina

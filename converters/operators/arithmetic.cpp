@@ -10,6 +10,7 @@
 #include "converters/operators/counting_indices.hpp"
 #include "converters/operators/numbers.hpp"
 #include "converters/operators/operator.hpp"
+#include "converters/operators/spelling.hpp"
 #include "converters/primitives/elementary.hpp"
 #include "converters/primitives/functions.hpp"
 #include "converters/primitives/infinities.hpp"
@@ -213,6 +214,11 @@ constexpr Operator kOperators[] = {
 };
 
 }  // namespace
+
+Node spell::add(TensorNames operands) { return {.op = "Add", .inputs = std::move(operands)}; }
+Node spell::sub(TensorNames operands) { return {.op = "Sub", .inputs = std::move(operands)}; }
+Node spell::mul(TensorNames operands) { return {.op = "Mul", .inputs = std::move(operands)}; }
+Node spell::div(TensorNames operands) { return {.op = "Div", .inputs = std::move(operands)}; }
 
 Family arithmeticOperators() { return {"Arithmetic", kOperators}; }
 

@@ -1,4 +1,5 @@
 #include "converters/operators/operator.hpp"
+#include "converters/operators/spelling.hpp"
 
 #include "converters/constants/lazy_tensors.hpp"
 #include "converters/primitives/arithmetic.hpp"
@@ -80,6 +81,10 @@ constexpr Operator kOperators[] = {
 };
 
 }  // namespace
+
+Node spell::cast(const std::string& tensor, DataType to) {
+  return {.op = "Cast", .inputs = {tensor}, .attributes = {{"to", static_cast<int64_t>(to)}}};
+}
 
 Family castOperators() { return {"Casts", kOperators}; }
 

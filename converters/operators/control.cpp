@@ -4,6 +4,7 @@
 #include <limits>
 #include <ranges>
 
+#include "converters/graph/splice.hpp"
 #include "converters/operators/expansion.hpp"
 #include "converters/operators/operator.hpp"
 
@@ -53,7 +54,7 @@ std::string either(Expansion& e, const std::string& truth, const std::string& a,
     throw differing(
         fmt::format("the shapes {} and {}", toString(e.shape(a)), toString(e.shape(b))));
   }
-  return e.add("Where", {truth, a, b});
+  return e.add(spell::where({truth, a, b}));
 }
 
 /// A branch that only names tensors of the graph around it.
@@ -192,7 +193,7 @@ void expandLoop(Expansion& e) {
   const TensorNames results = e.call(body, inputs);
   for (size_t k = 0; k < stacks; ++k) {
     // A constant is dropped with its last reader, so each slice gets a name that nothing reads.
-    progress.slices[k].push_back(e.add("Identity", {results[1 + carried + k]}));
+    progress.slices[k].push_back(e.add(passingOn(e.node, results[1 + carried + k])));
   }
   inputs[0] = e.optionalInput(0);
   std::copy_n(results.begin(), 1 + carried, inputs.begin() + 1);

@@ -6,6 +6,7 @@
 #include "converters/operators/activations.hpp"
 #include "converters/operators/einsum.hpp"
 #include "converters/operators/operator.hpp"
+#include "converters/operators/spelling.hpp"
 #include "converters/primitives/arithmetic.hpp"
 #include "converters/primitives/products.hpp"
 #include "converters/primitives/shapes.hpp"
@@ -22,7 +23,7 @@ Value lowerGemm(Operands& node) {
 }
 
 Value lowerFusedGemm(Operands& node) {
-  const std::string name = node.text("activation", "Affine");
+  const std::string name = fusedActivation(node);
   NamedActivation activation = activationNamed(name);
   activation.alpha = node.real("activation_alpha", activation.alpha);
   activation.beta =
@@ -172,6 +173,8 @@ constexpr Operator kOperators[] = {
 };
 
 }  // namespace
+
+Node spell::matMul(TensorNames operands) { return {.op = "MatMul", .inputs = std::move(operands)}; }
 
 Family denseOperators() { return {"Matrix products", kOperators}; }
 

@@ -11,9 +11,6 @@
 namespace lamina {
 namespace {
 
-/// From this opset on, lists of axes and sizes are inputs.
-constexpr int64_t kListsAsInputsOpset = 13;
-
 constexpr int64_t kMostUnrolledNodes = 200'000;
 
 // ONNX keeps the names that begin with two underscores for tools.
@@ -22,8 +19,6 @@ constexpr const char* kWayOut = "__way_out";
 
 /// A step also takes a node of its own, so that an empty body counts.
 int64_t nodesOfStep(const Graph& body) { return static_cast<int64_t>(body.nodeCount()) + 1; }
-
-Tensor listOf(const Shape& values) { return Tensor::ofIntegers({std::ssize(values)}, values); }
 
 }  // namespace
 
@@ -121,6 +116,15 @@ std::string Expansion::storeInteger(int64_t value, Shape shape) {
   return store(Tensor::ofIntegers(std::move(shape), Shape{value}));
 }
 
+std::string Expansion::add(Node spelled) { return addSeveral(1, std::move(spelled)).front(); }
+
+TensorNames Expansion::addSeveral(size_t outputs, Node spelled) {
+  spelled.name = fmt::format("{}/{}", originOf(node), spelled.op);
+  spelled.outputs.resize(outputs);
+  std::ranges::generate(spelled.outputs, [&] { return freshName(spelled.op); });
+  return added_.emplace_back(std::move(spelled)).outputs;
+}
+
 std::string Expansion::add(std::string_view op, TensorNames inputs, NodeAttributes attributes) {
   return addSeveral(1, op, std::move(inputs), std::move(attributes)).front();
 }
@@ -129,41 +133,25 @@ TensorNames Expansion::addSeveral(size_t outputs, std::string_view op, TensorNam
                                   NodeAttributes attributes) {
   const size_t colon = op.find(':');
   const bool qualified = colon != std::string_view::npos;
-  Node added{.op = std::string(qualified ? op.substr(colon + 1) : op),
-             .inputs = std::move(inputs),
-             .attributes = std::move(attributes),
-             .domain = std::string(qualified ? op.substr(0, colon) : "")};
-  added.name = fmt::format("{}/{}", originOf(node), added.op);
-  while (added.outputs.size() < outputs) {
-    added.outputs.push_back(freshName(added.op));
-  }
-  return added_.emplace_back(std::move(added)).outputs;
+  return addSeveral(outputs, {.op = std::string(qualified ? op.substr(colon + 1) : op),
+                              .inputs = std::move(inputs),
+                              .attributes = std::move(attributes),
+                              .domain = std::string(qualified ? op.substr(0, colon) : "")});
 }
 
 std::string Expansion::reshape(const std::string& tensor, const Shape& shape) {
-  return add("Reshape", {tensor, store(listOf(shape))});
-}
-
-std::string Expansion::unsqueeze(const std::string& tensor, int64_t axis) {
-  return graph.opset() < kListsAsInputsOpset ? add("Unsqueeze", {tensor}, {{"axes", Shape{axis}}})
-                                             : add("Unsqueeze", {tensor, storeInteger(axis, {1})});
-}
-
-TensorNames Expansion::split(const std::string& tensor, int64_t axis, const Shape& sizes) {
-  return graph.opset() < kListsAsInputsOpset
-             ? addSeveral(sizes.size(), "Split", {tensor}, {{"axis", axis}, {"split", sizes}})
-             : addSeveral(sizes.size(), "Split", {tensor, store(listOf(sizes))}, {{"axis", axis}});
+  return add(spell::reshape(graph, tensor, shape));
 }
 
 std::string Expansion::at(const std::string& tensor, int64_t axis, int64_t position) {
-  return add("Gather", {tensor, storeInteger(position)}, {{"axis", axis}});
+  return add(spell::gather({tensor, storeInteger(position)}, axis));
 }
 
 std::string Expansion::stack(TensorNames tensors, int64_t axis) {
   for (std::string& tensor : tensors) {
-    tensor = unsqueeze(tensor, axis);
+    tensor = add(spell::unsqueeze(graph, tensor, {axis}));
   }
-  return add("Concat", std::move(tensors), {{"axis", axis}});
+  return add(spell::concat(std::move(tensors), axis));
 }
 
 TensorNames Expansion::call(Graph body, const TensorNames& inputs) {

@@ -8,13 +8,11 @@
 
 #include "base/names.hpp"
 #include "converters/graph/queries.hpp"
+#include "converters/operators/spelling.hpp"
 #include "converters/primitives/refusal.hpp"
 #include "lamina/graph.hpp"
 
 namespace lamina {
-
-using TensorNames = std::vector<std::string>;
-using NodeAttributes = decltype(Node::attributes);
 
 /// The tensors of a sequence. Appending shares them with the shorter one, so a loop that fills a
 /// sequence takes linear time.
@@ -76,14 +74,14 @@ class Expansion {
 
   std::string store(Tensor value);
   std::string storeInteger(int64_t value, Shape shape = {});
-  /// `op` is qualified, as in "com.microsoft:QuantizeLinear". Gives the node's output.
+  /// Names a node of `spell`, and gives its output.
+  std::string add(Node spelled);
+  TensorNames addSeveral(size_t outputs, Node spelled);
+  /// For any other operator. `op` is qualified, as in "com.microsoft:QuantizeLinear".
   std::string add(std::string_view op, TensorNames inputs, NodeAttributes attributes = {});
   TensorNames addSeveral(size_t outputs, std::string_view op, TensorNames inputs,
                          NodeAttributes attributes = {});
-  /// These spell their operators as the model's opset does.
   std::string reshape(const std::string& tensor, const Shape& shape);
-  std::string unsqueeze(const std::string& tensor, int64_t axis);
-  TensorNames split(const std::string& tensor, int64_t axis, const Shape& sizes);
   /// One position of an axis, without that axis.
   std::string at(const std::string& tensor, int64_t axis, int64_t position);
   std::string stack(TensorNames tensors, int64_t axis);

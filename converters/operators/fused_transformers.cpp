@@ -215,8 +215,8 @@ void expandSkipNorm(Expansion& node) {
     }
   }
   constexpr size_t kShift = kCentres ? 4 : 3;
-  std::string sum = node.add("Add", {node.input(0), node.input(1)});
-  sum = node.has(kShift) ? node.add("Add", {sum, node.input(kShift)}) : sum;
+  std::string sum = node.add(spell::add({node.input(0), node.input(1)}));
+  sum = node.has(kShift) ? node.add(spell::add({sum, node.input(kShift)})) : sum;
   TensorNames inputs{sum, node.input(2)};
   if (kCentres && node.has(3)) {
     inputs.push_back(node.input(3));
@@ -237,19 +237,19 @@ void expandEmbedding(Expansion& node) {
     return node.store(Tensor::ofIntegers(shape, values, DataType::Int32));
   };
   const auto rows = [&](Input table, const std::string& index) {
-    return node.add("Gather", {node.input(table), index});
+    return node.add(spell::gather({node.input(table), index}));
   };
   const std::string positions =
       node.has(Positions) ? node.input(Positions) : integers({ids[1]}, axesBetween(0, ids[1]));
-  std::string sum = node.add("Add", {rows(Words, node.input(Ids)), rows(Places, positions)});
-  sum = node.has(Segments) ? node.add("Add", {sum, rows(Kinds, node.input(Segments))}) : sum;
+  std::string sum = node.add(spell::add({rows(Words, node.input(Ids)), rows(Places, positions)}));
+  sum = node.has(Segments) ? node.add(spell::add({sum, rows(Kinds, node.input(Segments))})) : sum;
   // The second output counts the ones of the mask.
   const std::string counts =
       node.has(Mask)
-          ? node.add("MatMul",
-                     {node.add("Cast", {node.add("Equal", {node.input(Mask), integers({}, {1})})},
-                               {{"to", static_cast<int64_t>(DataType::Int32)}}),
-                      integers({ids[1]}, Shape(ids[1], 1))})
+          ? node.add(spell::matMul(
+                {node.add(spell::cast(node.add(spell::equal({node.input(Mask), integers({}, {1})})),
+                                      DataType::Int32)),
+                 integers({ids[1]}, Shape(ids[1], 1))}))
           : integers({ids[0]}, Shape(ids[0]));
   TensorNames outputs{
       normalised(node, "LayerNormalization", {sum, node.input(Scale), node.input(Shift)}), counts,

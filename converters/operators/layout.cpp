@@ -7,6 +7,7 @@
 #include "converters/constants/strided.hpp"
 #include "converters/operators/counting_indices.hpp"
 #include "converters/operators/operator.hpp"
+#include "converters/operators/spelling.hpp"
 #include "converters/primitives/arithmetic.hpp"
 #include "converters/primitives/padding.hpp"
 #include "converters/primitives/shapes.hpp"
@@ -290,6 +291,22 @@ constexpr Operator kOperators[] = {
 };
 
 }  // namespace
+
+Node spell::concat(TensorNames pieces, int64_t axis) {
+  return {.op = "Concat", .inputs = std::move(pieces), .attributes = {{"axis", axis}}};
+}
+
+Node spell::transpose(const std::string& tensor, const Shape& order) {
+  return {.op = "Transpose", .inputs = {tensor}, .attributes = {{"perm", order}}};
+}
+
+Node spell::reshape(Graph& graph, const std::string& tensor, const Shape& shape) {
+  return withListInput(graph, {.op = "Reshape", .inputs = {tensor}}, shape);
+}
+
+Node spell::unsqueeze(Graph& graph, const std::string& tensor, const Shape& axes) {
+  return withList(graph, {.op = "Unsqueeze", .inputs = {tensor}}, "axes", axes);
+}
 
 Family layoutOperators() { return {"Layout", kOperators}; }
 

@@ -1,4 +1,5 @@
 #include "converters/operators/operator.hpp"
+#include "converters/operators/spelling.hpp"
 
 #include <cmath>
 
@@ -161,6 +162,9 @@ constexpr Operator kOperators[] = {
 };
 
 }  // namespace
+
+Node spell::equal(TensorNames operands) { return {.op = "Equal", .inputs = std::move(operands)}; }
+Node spell::where(TensorNames operands) { return {.op = "Where", .inputs = std::move(operands)}; }
 
 Family logicOperators() { return {"Comparisons, logic and rounding", kOperators}; }
 

@@ -31,7 +31,7 @@ constexpr std::string_view kWindow = "auto_pad dilations group kernel_shape pads
 Name scalar(Expansion& e, float value) { return e.store(Tensor::ofFloats({}, {value})); }
 
 Name asFloat(Expansion& e, const Name& tensor) {
-  return e.add("Cast", {tensor}, {{"to", static_cast<int64_t>(DataType::Float)}});
+  return e.add(spell::cast(tensor, DataType::Float));
 }
 
 /// The one value of a constant input; 0 if it is omitted.
@@ -66,7 +66,7 @@ Name centred(Expansion& e, size_t input, size_t zeroPoint, int64_t after = 0) {
   const Tensor* weights = e.graph.initializer(x);
   const Tensor* zero = e.graph.initializer(e.input(zeroPoint));
   if (weights == nullptr || zero == nullptr || (zero->shape().size() > 1 && zero->size() > 1)) {
-    return e.add("Sub", {asFloat(e, x), parameter(e, zeroPoint, after)});
+    return e.add(spell::sub({asFloat(e, x), parameter(e, zeroPoint, after)}));
   }
   return e.store(
       lazyDequantise(*weights,
@@ -106,17 +106,17 @@ Name wholeSum(Expansion& e, const Name& sum) {
   return e.graph.initializer(e.input(0)) != nullptr ? sum : e.add(kWholeSum, {sum});
 }
 
-/// Applies `spell` to images whose channels come first, where the node's come last.
-Name withChannelsFirst(Expansion& e, const Name& x, const std::function<Name(const Name&)>& spell) {
+/// Applies `step` to images whose channels come first, where the node's come last.
+Name withChannelsFirst(Expansion& e, const Name& x, const std::function<Name(const Name&)>& step) {
   if (intOr(e.node, "channels_last", 0) == 0) {
-    return spell(x);
+    return step(x);
   }
   Shape forth = axesBetween(0, std::ssize(e.shape(e.input(0))));
   requireValid(forth.size() >= 3, "its input has no spatial axis");
   Shape back = forth;
   std::rotate(forth.begin() + 1, forth.end() - 1, forth.end());
   std::rotate(back.begin() + 1, back.begin() + 2, back.end());
-  return e.add("Transpose", {spell(e.add("Transpose", {x}, {{"perm", forth}}))}, {{"perm", back}});
+  return e.add(spell::transpose(step(e.add(spell::transpose(x, forth))), back));
 }
 
 /// Whether the integers are only moved and shifted until they become floats.
@@ -142,7 +142,7 @@ void giveIntegers(Expansion& e, const Name& sum, int64_t terms) {
                               most, kLargestWhole),
                   "export the model with these sums cast to float");
   }
-  e.give(0, e.add("Cast", {wholeSum(e, sum)}, {{"to", static_cast<int64_t>(DataType::Int32)}}));
+  e.give(0, e.add(spell::cast(wholeSum(e, sum), DataType::Int32)));
 }
 
 /// The axes of a convolution's weights after that of its filters.
@@ -155,7 +155,7 @@ int64_t axesOfFilter(const Expansion& e, size_t weights) {
 void expandConvInteger(Expansion& e) {
   const int64_t after = axesOfFilter(e, 1);
   const Name sum =
-      e.add("Conv", {centred(e, 0, 2), centred(e, 1, 3, after)}, e.attributes(kWindow));
+      e.add(spell::conv({centred(e, 0, 2), centred(e, 1, 3, after)}, e.attributes(kWindow)));
   const Shape kernel = e.shape(e.input(1));
   giveIntegers(e, sum, elementCount(std::span(kernel).subspan(1)));
 }
@@ -163,30 +163,30 @@ void expandConvInteger(Expansion& e) {
 void expandMatMulInteger(Expansion& e) {
   const Shape a = e.shape(e.input(0));
   requireValid(!a.empty(), "it cannot multiply a scalar");
-  giveIntegers(e, e.add("MatMul", {centred(e, 0, 2, 1), centred(e, 1, 3)}), a.back());
+  giveIntegers(e, e.add(spell::matMul({centred(e, 0, 2, 1), centred(e, 1, 3)})), a.back());
 }
 
 /// The inputs of the next three begin with two operands, each with its scale and zero point.
 void expandConv(Expansion& e) {
   const int64_t after = axesOfFilter(e, 3);
-  const Name factor = e.add(
-      "Div", {e.add("Mul", {parameter(e, 1, 0), parameter(e, 4, after - 1)}), parameter(e, 6, 0)});
+  const Name factor = e.add(spell::div(
+      {e.add(spell::mul({parameter(e, 1, 0), parameter(e, 4, after - 1)})), parameter(e, 6, 0)}));
   const Name steps = withChannelsFirst(e, centred(e, 0, 2), [&](const Name& x) {
     TensorNames operands{x, centred(e, 3, 5, after)};
     if (e.has(8)) {
       operands.push_back(asFloat(e, e.input(8)));
     }
-    const Name sum = e.add("Conv", operands, e.attributes(kWindow, "channels_last"));
-    return e.add("Mul", {wholeSum(e, sum), factor});
+    const Name sum = e.add(spell::conv(operands, e.attributes(kWindow, "channels_last")));
+    return e.add(spell::mul({wholeSum(e, sum), factor}));
   });
   e.give(0, roundSteps(e, steps, 7));
 }
 
 void expandMatMul(Expansion& e) {
-  const Name sum = e.add("MatMul", {centred(e, 0, 2, 1), centred(e, 3, 5)});
-  const Name factor =
-      e.add("Div", {e.add("Mul", {parameter(e, 1, 1), parameter(e, 4, 0)}), parameter(e, 6, 1)});
-  e.give(0, roundSteps(e, e.add("Mul", {wholeSum(e, sum), factor}), 7));
+  const Name sum = e.add(spell::matMul({centred(e, 0, 2, 1), centred(e, 3, 5)}));
+  const Name factor = e.add(spell::div(
+      {e.add(spell::mul({parameter(e, 1, 1), parameter(e, 4, 0)})), parameter(e, 6, 1)}));
+  e.give(0, roundSteps(e, e.add(spell::mul({wholeSum(e, sum), factor})), 7));
 }
 
 void expandGemm(Expansion& e) {
@@ -194,31 +194,31 @@ void expandGemm(Expansion& e) {
   const Name sum = e.add(
       "Gemm", {centred(e, 0, 2), centred(e, 3, 5, intOr(e.node, "transB", 0) != 0 ? 1 : 0), bias},
       e.attributes("transA transB", "alpha"));
-  Name factor = e.add(
-      "Mul", {scalar(e, attributeOr(e.node, "alpha", 1.0F) * scaleOf(e, 1)), parameter(e, 4, 0)});
+  Name factor = e.add(spell::mul(
+      {scalar(e, attributeOr(e.node, "alpha", 1.0F) * scaleOf(e, 1)), parameter(e, 4, 0)}));
   if (e.has(7)) {
-    factor = e.add("Div", {factor, parameter(e, 7, 0)});
+    factor = e.add(spell::div({factor, parameter(e, 7, 0)}));
   }
-  const Name result = e.add("Mul", {wholeSum(e, sum), factor});
+  const Name result = e.add(spell::mul({wholeSum(e, sum), factor}));
   e.give(0, e.has(8) ? roundSteps(e, result, 8) : result);
 }
 
 void giveScaledProduct(Expansion& e, const Name& a, const Name& b, const Name& factor,
                        size_t bias) {
   e.attributes("");
-  const Name product = e.add("Mul", {e.add("MatMul", {a, b}), factor});
-  e.give(0, e.has(bias) ? e.add("Add", {product, e.input(bias)}) : product);
+  const Name product = e.add(spell::mul({e.add(spell::matMul({a, b})), factor}));
+  e.give(0, e.has(bias) ? e.add(spell::add({product, e.input(bias)})) : product);
 }
 
 void expandMatMulToFloat(Expansion& e) {
   giveScaledProduct(e, centred(e, 0, 4, 1), centred(e, 1, 5),
-                    e.add("Mul", {parameter(e, 2, 1), parameter(e, 3, 0)}), 6);
+                    e.add(spell::mul({parameter(e, 2, 1), parameter(e, 3, 0)})), 6);
 }
 
 void expandDynamicMatMul(Expansion& e) {
   const TensorNames a = e.addSeveral(3, "DynamicQuantizeLinear", {e.input(0)});
-  giveScaledProduct(e, e.add("Sub", {asFloat(e, a[0]), asFloat(e, a[2])}), centred(e, 1, 3),
-                    e.add("Mul", {a[1], parameter(e, 2, 0)}), 4);
+  giveScaledProduct(e, e.add(spell::sub({asFloat(e, a[0]), asFloat(e, a[2])})), centred(e, 1, 3),
+                    e.add(spell::mul({a[1], parameter(e, 2, 0)})), 4);
 }
 
 /// Rows of packed integers of `bits`, in whole bytes, as they lie in their file.
@@ -266,8 +266,8 @@ void expandMatMulNBits(Expansion& e) {
       unpacked(e.constant(1, "weights"), bits, rows),
       {.scale = scales.reshaped(shape), .zeroPoint = zero, .blockSize = block}, scales.type());
   const Name product =
-      e.add("MatMul", {e.input(0), e.store(lazyTranspose(firstColumns(weights, columns)))});
-  e.give(0, e.has(5) ? e.add("Add", {product, e.input(5)}) : product);
+      e.add(spell::matMul({e.input(0), e.store(lazyTranspose(firstColumns(weights, columns)))}));
+  e.give(0, e.has(5) ? e.add(spell::add({product, e.input(5)})) : product);
 }
 
 void expandAdd(Expansion& e) {
@@ -277,22 +277,23 @@ void expandAdd(Expansion& e) {
   const float shift = numberOf(e, 7, "zero point") - (first * numberOf(e, 2, "zero point") +
                                                       second * numberOf(e, 5, "zero point"));
   const auto term = [&](size_t input, float factor) {
-    return e.add("Mul", {asFloat(e, e.input(input)), scalar(e, factor)});
+    return e.add(spell::mul({asFloat(e, e.input(input)), scalar(e, factor)}));
   };
-  const Name rest = e.add("Add", {term(3, second), scalar(e, shift)});
-  e.give(0, roundLevels(e, e.add("Add", {term(0, first), rest})));
+  const Name rest = e.add(spell::add({term(3, second), scalar(e, shift)}));
+  e.give(0, roundLevels(e, e.add(spell::add({term(0, first), rest}))));
 }
 
 void expandMul(Expansion& e) {
   e.attributes("");
-  const Name product = e.add("Mul", {centred(e, 0, 2), centred(e, 3, 5)});
+  const Name product = e.add(spell::mul({centred(e, 0, 2), centred(e, 3, 5)}));
   const Name steps =
-      e.add("Mul", {product, scalar(e, scaleOf(e, 1) * scaleOf(e, 4) / scaleOf(e, 6))});
-  e.give(0, roundLevels(e, e.add("Add", {steps, scalar(e, numberOf(e, 7, "zero point"))})));
+      e.add(spell::mul({product, scalar(e, scaleOf(e, 1) * scaleOf(e, 4) / scaleOf(e, 6))}));
+  e.give(0, roundLevels(e, e.add(spell::add({steps, scalar(e, numberOf(e, 7, "zero point"))}))));
 }
 
 void expandSigmoid(Expansion& e) {
-  e.give(0, quantise(e, e.add("Sigmoid", {dequantised(e, 0)}, e.attributes("")), 3));
+  e.attributes("");
+  e.give(0, quantise(e, e.add(spell::sigmoid(dequantised(e, 0))), 3));
 }
 
 void expandLeakyRelu(Expansion& e) {
@@ -301,19 +302,19 @@ void expandLeakyRelu(Expansion& e) {
 
 void expandAveragePool(Expansion& e) {
   const Name means = withChannelsFirst(e, centred(e, 0, 2), [&](const Name& x) {
-    return e.add("AveragePool", {x},
-                 e.attributes("auto_pad ceil_mode count_include_pad kernel_shape pads strides",
-                              "channels_last"));
+    return e.add(spell::averagePool(
+        x, e.attributes("auto_pad ceil_mode count_include_pad kernel_shape pads strides",
+                        "channels_last")));
   });
-  const Name steps = e.add("Mul", {means, scalar(e, scaleOf(e, 1) / scaleOf(e, 3))});
-  e.give(0, roundLevels(e, e.add("Add", {steps, scalar(e, numberOf(e, 4, "zero point"))})));
+  const Name steps = e.add(spell::mul({means, scalar(e, scaleOf(e, 1) / scaleOf(e, 3))}));
+  e.give(0, roundLevels(e, e.add(spell::add({steps, scalar(e, numberOf(e, 4, "zero point"))}))));
 }
 
 void expandGlobalAveragePool(Expansion& e) {
   const Name means = withChannelsFirst(e, centred(e, 0, 2), [&](const Name& x) {
     return e.add("GlobalAveragePool", {x}, e.attributes("", "channels_last"));
   });
-  e.give(0, roundSteps(e, e.add("Mul", {means, scalar(e, scaleOf(e, 1) / scaleOf(e, 3))}), 4));
+  e.give(0, roundSteps(e, e.add(spell::mul({means, scalar(e, scaleOf(e, 1) / scaleOf(e, 3))})), 4));
 }
 
 // Softmax means the same in every opset along the last axis.
@@ -328,12 +329,12 @@ void expandSoftmax(Expansion& e) {
   Shape order = axesBetween(0, std::ssize(shape));
   std::swap(order[axis], order.back());
   const auto moved = [&](const Name& x, const Shape& to) {
-    return flattens ? e.reshape(x, to) : e.add("Transpose", {x}, {{"perm", order}});
+    return flattens ? e.reshape(x, to) : e.add(spell::transpose(x, order));
   };
   const Name shares = e.add("Softmax", {moved(dequantised(e, 0), rows)},
                             {{"axis", flattens ? axis : std::ssize(shape) - 1}});
   const Name levels = scalar(e, std::floor(1 / scaleOf(e, 3)));
-  e.give(0, roundSteps(e, e.add("Mul", {moved(shares, shape), levels}), 4));
+  e.give(0, roundSteps(e, e.add(spell::mul({moved(shares, shape), levels})), 4));
 }
 
 /// An input on the scale in input `scale`.
@@ -344,16 +345,17 @@ Name requantised(Expansion& e, size_t input, size_t scale) {
 }
 
 void expandConcat(Expansion& e) {
+  requireValid(e.attributes("axis").size() == 1, "it has no axis");
   TensorNames pieces;
   for (size_t input = 2; input < e.node.inputs.size(); input += 3) {
     pieces.push_back(requantised(e, input, 0));
   }
-  e.give(0, e.add("Concat", pieces, e.attributes("axis")));
+  e.give(0, e.add(spell::concat(pieces, intOr(e.node, "axis", 0))));
 }
 
 void expandWhere(Expansion& e) {
-  e.give(0, e.add("Where", {e.input(0), requantised(e, 1, 7), requantised(e, 4, 7)},
-                  e.attributes("")));
+  e.attributes("");
+  e.give(0, e.add(spell::where({e.input(0), requantised(e, 1, 7), requantised(e, 4, 7)})));
 }
 
 Value lowerWholeSum(Operands& node) {

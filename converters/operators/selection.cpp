@@ -8,6 +8,7 @@
 #include "converters/operators/data_indices.hpp"
 #include "converters/operators/operator.hpp"
 #include "converters/operators/slices.hpp"
+#include "converters/operators/spelling.hpp"
 #include "converters/primitives/linear.hpp"
 #include "converters/primitives/look_up.hpp"
 #include "converters/primitives/padding.hpp"
@@ -291,6 +292,15 @@ constexpr Operator kOperators[] = {
 };
 
 }  // namespace
+
+Node spell::gather(TensorNames operands, int64_t axis) {
+  return {.op = "Gather", .inputs = std::move(operands), .attributes = {{"axis", axis}}};
+}
+
+Node spell::split(Graph& graph, const std::string& tensor, int64_t axis, const Shape& sizes) {
+  return withList(graph, {.op = "Split", .inputs = {tensor}, .attributes = {{"axis", axis}}},
+                  "split", sizes);
+}
 
 Family selectionOperators() { return {"Selection and padding", kOperators}; }
 

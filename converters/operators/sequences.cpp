@@ -59,7 +59,7 @@ void expandAt(Expansion& e) {
           toString(e.shape(sequence[0])), toString(e.shape(tensor))));
     }
   }
-  e.give(0, e.add("Gather", {e.stack(sequence.all(), 0), e.reshape(e.input(1), {})}));
+  e.give(0, e.add(spell::gather({e.stack(sequence.all(), 0), e.reshape(e.input(1), {})})));
 }
 
 void expandSplit(Expansion& e) {
@@ -86,7 +86,7 @@ void expandSplit(Expansion& e) {
       pieces.push_back(e.at(e.input(0), axis, i));
     }
   } else if (!sizes.empty()) {
-    pieces = e.split(e.input(0), axis, sizes);
+    pieces = e.addSeveral(sizes.size(), spell::split(e.graph, e.input(0), axis, sizes));
   }
   e.give(0, e.add("SequenceConstruct", pieces));
 }
@@ -96,7 +96,7 @@ void expandConcat(Expansion& e) {
   requireValid(!pieces.empty(), "its sequence is empty");
   const int64_t axis = intOr(e.node, "axis", 0);
   e.give(0, intOr(e.node, "new_axis", 0) != 0 ? e.stack(pieces, axis)
-                                              : e.add("Concat", pieces, {{"axis", axis}}));
+                                              : e.add(spell::concat(pieces, axis)));
 }
 
 void expandMap(Expansion& e) {

@@ -91,7 +91,7 @@ Value lowerNormalizer(Operands& node) {
 
 /// Along the last axis.
 std::string gathered(Expansion& e, const std::string& x, size_t rank, const std::string& indices) {
-  return e.add("Gather", {x, indices}, {{"axis", static_cast<int64_t>(rank) - 1}});
+  return e.add(spell::gather({x, indices}, static_cast<int64_t>(rank) - 1));
 }
 
 void expandExtractor(Expansion& e) {
@@ -113,8 +113,7 @@ void expandVectorizer(Expansion& e) {
                  "one of its inputs is empty, or has a negative size");
     const int64_t rows = shape.size() > 1 ? shape.front() : 1;
     const int64_t width = elementCount(shape) / rows;
-    const std::string floats =
-        e.add("Cast", {e.input(i)}, {{"to", static_cast<int64_t>(DataType::Float)}});
+    const std::string floats = e.add(spell::cast(e.input(i), DataType::Float));
     pieces.push_back(e.reshape(floats, {-1, width}));
     // An input is cut short, or continued with zeros.
     if (widths[i] < width) {
@@ -125,7 +124,7 @@ void expandVectorizer(Expansion& e) {
       pieces.push_back(e.store(Tensor::ofFloats(rest, Floats(elementCount(rest)))));
     }
   }
-  e.give(0, e.add("Concat", std::move(pieces), {{"axis", int64_t{1}}}));
+  e.give(0, e.add(spell::concat(std::move(pieces), 1)));
 }
 
 /// A ZipMap that gives an output is gone by now.

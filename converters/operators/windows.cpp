@@ -9,6 +9,7 @@
 #include "converters/operators/node_window.hpp"
 #include "converters/operators/operator.hpp"
 #include "converters/operators/pool_indices.hpp"
+#include "converters/operators/spelling.hpp"
 #include "converters/operators/window_shapes.hpp"
 #include "converters/primitives/arithmetic.hpp"
 #include "converters/primitives/functions.hpp"
@@ -53,7 +54,7 @@ Value lowerConv(Operands& node) {
 }
 
 Value lowerFusedConv(Operands& node) {
-  NamedActivation activation = activationNamed(node.text("activation", "Affine"));
+  NamedActivation activation = activationNamed(fusedActivation(node));
   const auto parameters = node.reals("activation_params").value_or(std::vector<float>{});
   activation.alpha = parameters.empty() ? activation.alpha : parameters[0];
   activation.beta = parameters.size() < 2 ? activation.beta : parameters[1];
@@ -222,6 +223,14 @@ constexpr Operator kOperators[] = {
 };
 
 }  // namespace
+
+Node spell::conv(TensorNames operands, NodeAttributes window) {
+  return {.op = "Conv", .inputs = std::move(operands), .attributes = std::move(window)};
+}
+
+Node spell::averagePool(const std::string& tensor, NodeAttributes window) {
+  return {.op = "AveragePool", .inputs = {tensor}, .attributes = std::move(window)};
+}
 
 Family windowOperators() { return {"Convolutions and pools", kOperators}; }
 

@@ -12,6 +12,7 @@
 #include "converters/onnx/envelope.hpp"
 #include "converters/onnx/proto.hpp"
 #include "converters/operators/operator.hpp"
+#include "converters/operators/spelling.hpp"
 #include "lamina/error.hpp"
 
 namespace lamina {
@@ -83,12 +84,9 @@ void upgradeOpset6(Graph& graph) {
           legacyAlignment(node, *first, *second).value_or(std::ssize(*first)) + rank;
       if (Shape axes(std::max<int64_t>(std::ssize(*first) - end, 0)); !axes.empty()) {
         std::iota(axes.begin(), axes.end(), rank);
-        const std::string aligned = graph.freshTensorName(node.inputs[1]);
-        graph.appendNode({.op = "Unsqueeze",
-                          .inputs = {node.inputs[1]},
-                          .outputs = {aligned},
-                          .attributes = {{"axes", axes}}});
-        node.inputs[1] = aligned;
+        Node aligned = spell::unsqueeze(graph, node.inputs[1], axes);
+        node.inputs[1] = aligned.outputs.emplace_back(graph.freshTensorName(node.inputs[1]));
+        graph.appendNode(std::move(aligned));
       }
       if (hasTrait(&node, KeepsOrder) && !hasTrait(&node, Moves)) {
         node.attributes.erase("axis");
