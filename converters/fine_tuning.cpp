@@ -34,10 +34,9 @@ class Learners {
       return graph_.initializer(name) != nullptr;
     };
     const Layers* layers = lookUp(byOrigin_, originOf(node));
-    return layers != nullptr && hasTrait(&node, Learns) &&
-                   std::ranges::any_of(node.inputs, isConstant)
-               ? *layers
-               : Layers{};
+    const bool hasWeights =
+        !operatorOf(node).factors.empty() || std::ranges::any_of(node.inputs, isConstant);
+    return layers != nullptr && hasTrait(&node, Learns) && hasWeights ? *layers : Layers{};
   }
 
  private:

@@ -46,8 +46,14 @@ struct Counts {
   }
 };
 
+int64_t lengthOf(const Node& node, std::string_view attribute) {
+  const auto* values = node.attribute<std::vector<float>>(attribute);
+  return values != nullptr ? std::ssize(*values) : 0;
+}
+
 Counts countsOf(const Graph& graph, const Node& node) {
-  Counts counts;
+  const Operator& entry = operatorOf(node);
+  Counts counts{lengthOf(node, entry.factors), lengthOf(node, entry.summands)};
   for (size_t i = 0; i < node.inputs.size() && hasTrait(&node, Learns | Adds | Subtracts); ++i) {
     if (const Tensor* constant = graph.initializer(node.inputs[i])) {
       counts.include(hasTrait(&node, Learns) && i < 2 ? Counts{.factors = constant->size()}
@@ -105,10 +111,10 @@ void LearnedWeights::review(const Node& node, LayerBuilder& out, LayerId first) 
     }
   }
   const std::vector<Tensor> weights = weightsOf(node);
-  if (weights.empty()) {
+  if (weights.empty() && operatorOf(node).factors.empty()) {
     return;
   }
-  if (!isFloating(storedFormOf(weights.front()).type())) {
+  if (!weights.empty() && !isFloating(storedFormOf(weights.front()).type())) {
     held_[Hold::Quantised].push_back(originOf(node));
   } else if (hasTrait(&node, Recurs) ||
              std::ranges::any_of(weights, [&](const Tensor& own) { return isShared(own); })) {

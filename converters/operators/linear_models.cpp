@@ -11,6 +11,7 @@
 #include "converters/primitives/ranking.hpp"
 #include "converters/primitives/shapes.hpp"
 #include "converters/primitives/steps.hpp"
+#include "converters/primitives/trainable.hpp"
 
 namespace lamina {
 namespace {
@@ -27,7 +28,8 @@ Value linearScores(Operands& node, int64_t targets) {
   Floats intercepts = floatsOf(node, "intercepts");
   requireValid(intercepts.empty() || std::ssize(intercepts) == targets,
                "its intercepts do not fit its targets");
-  const Value sums = weighted(asRows(node.input(0)), floatsOf(node, "coefficients"), targets);
+  const Value sums =
+      trainable(weighted(asRows(node.input(0)), floatsOf(node, "coefficients"), targets));
   intercepts.resize(targets);
   return sums + listOf(node.builder(), intercepts);
 }
@@ -217,17 +219,24 @@ int64_t multiplyAddsOfWeights(const Graph& graph, const Node& node) {
           std::ssize(attributeOr(node, "support_vectors", Floats{})));
 }
 
+constexpr Operator linear(Operator entry) {
+  entry.traits |= Learns;
+  entry.factors = "coefficients";
+  entry.summands = "intercepts";
+  return entry;
+}
+
 constexpr Operator kOperators[] = {
-    classifier({.name = "ai.onnx.ml:LinearClassifier",
-                .lower = lowerLinearClassifier,
-                .manual = "as LinearRegressor, and the label",
-                .shape = shapeOfClassifier,
-                .multiplyAdds = multiplyAddsOfWeights}),
-    predictor({.name = "ai.onnx.ml:LinearRegressor",
-               .lower = lowerLinearRegressor,
-               .manual = "`fc`; every post-transform",
-               .shape = shapeOfLinearRegressor,
-               .multiplyAdds = multiplyAddsOfWeights}),
+    linear(classifier({.name = "ai.onnx.ml:LinearClassifier",
+                       .lower = lowerLinearClassifier,
+                       .manual = "as LinearRegressor, and the label",
+                       .shape = shapeOfClassifier,
+                       .multiplyAdds = multiplyAddsOfWeights})),
+    linear(predictor({.name = "ai.onnx.ml:LinearRegressor",
+                      .lower = lowerLinearRegressor,
+                      .manual = "`fc`; every post-transform",
+                      .shape = shapeOfLinearRegressor,
+                      .multiplyAdds = multiplyAddsOfWeights})),
     classifier({.name = "ai.onnx.ml:SVMClassifier",
                 .lower = lowerSvmClassifier,
                 .manual =

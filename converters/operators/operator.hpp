@@ -110,6 +110,9 @@ struct Operator {
   DataType (*element)(const Graph& graph, const Node& node) = nullptr;
   /// What the node puts in place of NaN, along the last axis; nothing if it leaves NaN as it is.
   std::vector<float> (*fills)(const Node& node) = nullptr;
+  /// Of an operator that `Learns`: the attributes that hold its weights, where no input does.
+  std::string_view factors;
+  std::string_view summands;
 };
 
 /// Exporters counted axes from the end before this opset allowed it, and ONNX Runtime runs that.

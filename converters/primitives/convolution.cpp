@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/integers.hpp"
 #include "converters/primitives/arrange.hpp"
 #include "converters/primitives/infinities.hpp"
 #include "converters/primitives/linear.hpp"

@@ -4,6 +4,7 @@
 #include <complex>
 #include <numbers>
 
+#include "base/integers.hpp"
 #include "converters/primitives/arithmetic.hpp"
 #include "converters/primitives/blocks.hpp"
 #include "converters/primitives/linear.hpp"

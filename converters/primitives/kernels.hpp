@@ -9,8 +9,6 @@
 namespace lamina {
 
 /// For a count that is not negative.
-inline int64_t ceilDivide(int64_t count, int64_t size) { return (count + size - 1) / size; }
-
 Matrix filledMatrix(int64_t rows, int64_t columns, float value);
 /// The rows of `matrix`, `times` over.
 Matrix tiled(const Matrix& matrix, int64_t times);

@@ -4,6 +4,7 @@
 #include <bit>
 #include <numeric>
 
+#include "base/integers.hpp"
 #include "converters/primitives/blocks.hpp"
 #include "converters/primitives/linear.hpp"
 #include "converters/primitives/shapes.hpp"

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/integers.hpp"
 #include "converters/primitives/arithmetic.hpp"
 #include "converters/primitives/linear.hpp"
 #include "converters/primitives/shapes.hpp"

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/integers.hpp"
 #include "converters/primitives/linear.hpp"
 #include "converters/primitives/routing.hpp"
 #include "converters/primitives/shapes.hpp"

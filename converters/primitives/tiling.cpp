@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/integers.hpp"
 #include "converters/primitives/blocks.hpp"
 #include "converters/primitives/linear.hpp"
 #include "converters/primitives/shapes.hpp"

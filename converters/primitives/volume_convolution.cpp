@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/integers.hpp"
 #include "converters/primitives/linear.hpp"
 #include "converters/primitives/patches.hpp"
 #include "converters/primitives/products.hpp"

@@ -26,7 +26,7 @@ bool commute(Activation activation, const ChannelMap& map) {
   return !map.shifts() && (!map.scales() || (homogeneous && std::ranges::min(map.scale) >= 0));
 }
 
-bool isPowerOfTwo(float value) {
+bool multipliesExactly(float value) {
   int exponent = 0;
   return value == 0 || std::abs(std::frexp(value, &exponent)) == 0.5F;
 }
@@ -47,7 +47,7 @@ bool mayBeUnrounded(const Layer& layer, const std::vector<bool>& earlier) {
   const auto* convolution = layer.as<layer::Convolution>();
   return (layer.activation == Identity || layer.activation == Relu) &&
          std::ranges::any_of(layer.sources, [&](LayerId source) { return earlier[source]; }) &&
-         (convolution != nullptr ? std::ranges::all_of(firstRowOf(*convolution), isPowerOfTwo)
+         (convolution != nullptr ? std::ranges::all_of(firstRowOf(*convolution), multipliesExactly)
                                  : layer.is<layer::Reshape, layer::Concat, layer::Pool>() ||
                                        (layer.is<layer::Residual>() &&
                                         std::ranges::all_of(layer.sources, [&](LayerId source) {
@@ -60,7 +60,7 @@ bool roundsEarly(const layer::Convolution& convolution, const ChannelMap& map) {
   const auto isNonZero = [](float value) { return value != 0; };
   const bool cancels = std::ranges::any_of(convolution.bias, isNonZero) ||
                        std::ranges::count_if(firstRowOf(convolution), isNonZero) > 1;
-  bool rounds = !std::ranges::all_of(map.scale, isPowerOfTwo);
+  bool rounds = !std::ranges::all_of(map.scale, multipliesExactly);
   for (size_t c = 0; c < map.index.size() && !convolution.bias.empty(); ++c) {
     const double bias = double{convolution.bias[map.index[c]]} * map.scale[c] + map.shift[c];
     rounds = rounds || bias != static_cast<float>(bias);
@@ -102,7 +102,7 @@ bool needSeparateRounding(const Layer& first, const Layer& second, int64_t input
     const bool swallows = uniformShift && after->shift[c] != 0 &&
                           std::abs(after->shift[c]) * kMuchSmaller < shift * factor;
     const bool offsets =
-        !isPowerOfTwo(factor) && shift * std::max(factor, 1 / scale) > kLargestShift;
+        !multipliesExactly(factor) && shift * std::max(factor, 1 / scale) > kLargestShift;
     if (scale != 0 && (swallows || offsets)) {
       return true;
     }

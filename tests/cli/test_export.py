@@ -288,6 +288,43 @@ def test_changed_weights_give_what_the_source_gives_with_them(convert, export, k
     assert_same(export("--weights", "tuned.csv"), changed, {"x": x})
 
 
+def linear_model(rows, factor=1, **attributes):
+    """With `classlabels_ints` it is a classifier."""
+    classes = len(attributes.get("classlabels_ints", []))
+    outputs = [value("y", ["batch", classes or rows])]
+    outputs = [value("label", ["batch"], TensorProto.INT64), *outputs] if classes else outputs
+    linear = node(
+        "LinearClassifier" if classes else "LinearRegressor",
+        "scaled",
+        " ".join(output.name for output in outputs),
+        domain=ML,
+        coefficients=floats(rows * 4) * factor,
+        intercepts=floats(rows, seed=1) * factor,
+        **attributes,
+    )
+    scaler = node("Scaler", "x", "scaled", domain=ML, offset=floats(4), scale=positive(4))
+    return model([scaler, linear], [value("x", ["batch", 4])], outputs, domains=[ML])
+
+
+@pytest.mark.parametrize("factor", [-40, 1 / 64])
+@pytest.mark.parametrize(
+    ("rows", "attributes"),
+    [
+        (2, {"targets": 2}),
+        (1, {"classlabels_ints": [5, 2]}),
+        (2, {"classlabels_ints": [0, 1], "post_transform": "LOGISTIC"}),
+        (3, {"classlabels_ints": [4, -1, 9], "post_transform": "SOFTMAX"}),
+    ],
+)
+def test_a_linear_models_coefficients_are_trained(convert, export, rows, attributes, factor):
+    summary = convert(linear_model(rows, **attributes))
+    assert not [note for note in summary["notes"] if "fine-tune" in note]
+    tuned = weights_table.rows_of(LAYERS, lambda arrays: trained(arrays, factor))
+    weights_table.write("tuned.csv", tuned)
+    changed = linear_model(rows, factor, **attributes)
+    assert_same(export("--weights", "tuned.csv"), changed, {"x": floats(20, 4)})
+
+
 def test_a_recipes_constants_survive_the_digits_that_a_table_drops(convert, export):
     source = chain([("Floor", "", {})], ["batch", 40], ["batch", 40])
     convert(source)

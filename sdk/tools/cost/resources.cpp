@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/integers.hpp"
 #include "converters/graph/queries.hpp"
 #include "sdk/tools/cost/checked.hpp"
 #include "sdk/tools/cost/unit.hpp"
@@ -9,8 +10,6 @@
 
 namespace lamina::cost {
 namespace {
-
-int64_t ceilDivide(int64_t a, int64_t b) { return a / b + (a % b != 0 ? 1 : 0); }
 
 void checkDivides(const std::string& name, int64_t part, const std::string& side, int64_t whole) {
   if (part < 1 || whole % part != 0) {
