@@ -8,7 +8,7 @@
 #include "converters/folding/functions.hpp"
 #include "converters/onnx/envelope.hpp"
 #include "lamina/error.hpp"
-#include "sdk/verify/grid_guards.hpp"
+#include "sdk/verify/guards.hpp"
 
 namespace lamina {
 namespace {
@@ -93,7 +93,7 @@ std::vector<Expected> Reference::run(const SampleSet& samples, Feeds others) {
     try {
       results = runOnce(feeds);
     } catch (const Error& error) {
-      if (!isFromGridGuard(error)) {
+      if (!isFromGuard(error)) {
         throw;
       }
     }
@@ -129,8 +129,9 @@ std::vector<std::string> Reference::notes() const {
   }
   if (chosen_.form == Form::Inlined) {
     notes.emplace_back(
-        samplesOnGrid(source_.analysed())
-            ? "ONNX Runtime got this model's functions as lamina inlines them, to guard its grids"
+        needsGuards(source_.analysed())
+            ? "ONNX Runtime got this model's functions as lamina inlines them, to check their "
+              "operands"
             : "ONNX Runtime cannot run this model's functions, so it got them as lamina inlines "
               "them");
   }
@@ -141,13 +142,13 @@ std::vector<Reference::Attempt> Reference::attempts() const {
   using enum RuntimeSession::Optimise;
   const Graph& graph = source_.graph();
   const auto isOutput = [&](const std::string& tensor) { return graph.isOutput(tensor); };
-  const bool needsGuards = samplesOnGrid(source_.analysed());
-  if (needsGuards && !variant_ && hasFunctions(graph)) {
+  const bool guarded = needsGuards(source_.analysed());
+  if (guarded && !variant_ && hasFunctions(graph)) {
     return {{Form::Inlined, No}, {Form::Inlined, Yes}};
   }
   std::vector<Attempt> attempts;
   for (const auto optimise : {No, Yes}) {
-    if (!variant_ && !needsGuards && !source_.file().empty() &&
+    if (!variant_ && !guarded && !source_.file().empty() &&
         std::ranges::all_of(tensors_, isOutput)) {
       attempts.push_back({Form::File, optimise});
     }
@@ -175,7 +176,7 @@ RuntimeSession Reference::load(Attempt attempt) const {
   if (attempt.form == Form::Inlined) {
     inlineFunctions(graph);
   }
-  guardGrids(graph);
+  addGuards(graph, source_.analysed());
   return {graph, tensors_, attempt.optimise};
 }
 
@@ -193,7 +194,7 @@ std::vector<Tensor> Reference::runOnce(const Feeds& feeds) {
       chosen_ = attempt;
       return results;
     } catch (const Error& error) {
-      if (isFromGridGuard(error)) {
+      if (isFromGuard(error)) {
         throw;
       }
       failure = attempt.optimise == RuntimeSession::Optimise::No ? error.what() : failure;

@@ -27,7 +27,7 @@ class Reference {
   Reference(const Source& source, std::vector<TensorView> views, Graph variant);
 
   /// One for each view. `others` feeds the inputs that a variant adds. A sample that
-  /// takes a GridSample out of reach (grid_guards.hpp) gives NaN.
+  /// fails a guard (guards.hpp) gives NaN.
   std::vector<Expected> run(const SampleSet& samples, Feeds others = {});
 
   /// The same from ONNX Runtime's optimised kernels; empty if its optimiser fails on the model.

@@ -213,6 +213,20 @@ TEST(VerifyWholeNumbers, MasksHoldZeroAndOne) {
   }
 }
 
+TEST(VerifyWholeNumbers, SamplesWithADivisorOfZeroAreLeftOut) {
+  for (const char* op : {"Div", "Mod"}) {
+    const auto divided = [&](int64_t dividend) {
+      const Function function = [&](ModelBuilder& m, const std::string& x) {
+        return m.node(op, {cast(m, m.scalar(static_cast<float>(dividend)), DataType::Int64), x});
+      };
+      return graphOf(function, {1, 2}, DataType::Int64);
+    };
+    const LayerModel model = convert(divided(1000), "net").model;
+    EXPECT_EQ(verify(divided(1000), model).verdict, Verdict::Equal) << op;
+    EXPECT_EQ(verify(divided(1001), model).verdict, Verdict::Different) << op;
+  }
+}
+
 TEST(VerifyWholeNumbers, SamplesKeepToTheBindingsRange) {
   const Graph source =
       graphOf([](ModelBuilder& m, const std::string& x) { return cast(m, x, DataType::Float); },
