@@ -12,6 +12,7 @@
 #include "converters/lowering/learned.hpp"
 #include "converters/lowering/nan_flow.hpp"
 #include "converters/lowering/outputs.hpp"
+#include "converters/lowering/rounded_integers.hpp"
 #include "converters/lowering/undefined.hpp"
 #include "converters/lowering/ways_out.hpp"
 #include "converters/lowering/whole_ranges.hpp"
@@ -73,17 +74,18 @@ class Driver {
         builder_(profileOf(options)),
         weights_(constantsOf(graph)),
         learned_(graph),
-        undefined_(graph, values_, builder_) {}
+        undefined_(graph, values_, builder_),
+        ranges_(wholeRangesOf(graph)),
+        rounded_(graph, values_, ranges_.bounded) {}
 
   void run(LayerModel& model, std::vector<std::string>& notes) && {
-    const WholeRanges ranges = wholeRangesOf(graph_);
-    inexact_.insert(ranges.obstacles.begin(), ranges.obstacles.end());
+    inexact_.insert(ranges_.obstacles.begin(), ranges_.obstacles.end());
     for (const ValueInfo& input : graph_.dataInputs()) {
       fromData_.insert(input.name);
       attempt({}, [&] {
         auto [binding, value] = lowerInput(graph_, input.name, options_, builder_);
         value.facts = Facts::ofInput();
-        if (const auto own = ranges.byInput.find(input.name); own != ranges.byInput.end()) {
+        if (const auto own = ranges_.byInput.find(input.name); own != ranges_.byInput.end()) {
           const WholeRange all{std::ranges::min(own->second, {}, &WholeRange::low).low,
                                std::ranges::max(own->second, {}, &WholeRange::high).high};
           binding.range = own->second;
@@ -223,6 +225,9 @@ class Driver {
         throw Refusal(fmt::format("lamina's layers would give the shape {}, where ONNX gives {}",
                                   toString(value->shape), toString(inferred)));
       }
+      if (!options_.float32) {
+        rounded_.follow(node, name, *value);
+      }
       const Value& result = values_[name] = asType(*value, graph_.typeOf(name)->element);
       if (result.layer >= firstNew && result.type != DataType::String) {
         builder_[result.layer].holds = result.layout.describe(name, result.shape);
@@ -314,7 +319,8 @@ class Driver {
 
   [[noreturn]] void refuse() {
     const auto converts = [&](const std::string& tensor) {
-      return !spoilt_.contains(tensor) && holdsNumbers(tensor) && fileTensors_.contains(tensor);
+      return !spoilt_.contains(tensor) && !rounded_.contains(tensor) && holdsNumbers(tensor) &&
+             fileTensors_.contains(tensor);
     };
     const auto isComputed = [&](const std::string& tensor) {
       const Value& value = values_.at(tensor);
@@ -335,6 +341,8 @@ class Driver {
   Values values_;
   LearnedWeights learned_;
   UndefinedPlaces undefined_;
+  WholeRanges ranges_;
+  RoundedIntegers rounded_;
   std::map<const Node*, std::string> inexact_;
   std::vector<Obstacle> obstacles_;
   /// The tensors that depend on an input of the model, and those that depend on an obstacle.

@@ -31,12 +31,24 @@ struct InputPart {
   bool used = false;
 };
 
-/// An integer tensor: a part, a constant, or the result of a node from other terms.
+/// Which of the values that no input's range can bound count in full; the others count as 0.
+enum class Counting : uint8_t {
+  /// For indices, where a flag mostly brings one into its table, as in i + n * (i < 0).
+  None,
+  /// Flags, bytes and places. Wider integers would leave an input no range at all.
+  Narrow,
+  All,
+};
+
+/// An integer tensor: a part, a constant, an unknown, or the result of a node from other terms.
 struct Term {
-  Interval range{0, 0};
+  /// Of a constant or an unknown.
+  Interval own{0, 0};
+  bool isConstant = false;
   std::optional<size_t> part;
   const Node* node = nullptr;
   std::vector<size_t> operands;
+  /// Whether it follows from a part.
   bool varies = false;
   RangeRule rule = nullptr;
   /// Of its type, within which a narrow integer wraps around.
@@ -73,9 +85,9 @@ class Solver {
     ranges_.assign(parts_.size(), {0, 0});
     findStart();
     std::erase_if(requirements_, [&](const Requirement& requirement) {
-      const Interval range = terms_[requirement.term].range;
+      const Interval range = rangeFor(requirement);
       // An index that only may miss its table is an error in ONNX where it does.
-      if (missOf(requirement) != 0 && requirement.allowed.size() >= kLargestWhole / 2) {
+      if (missOf(requirement) != 0 && !isOfIndex(requirement.allowed)) {
         result.obstacles.emplace_back(
             requirement.node, fmt::format("it computes with integers as large as {:.0f} for any "
                                           "input, and float32 holds them only up to {:.0f}",
@@ -85,6 +97,12 @@ class Solver {
     });
     grow(&Interval::high, 1);
     grow(&Interval::low, -1);
+    const std::vector<Interval> proven = rangesOfTerms(Counting::All);
+    for (size_t i = 0; i < terms_.size(); ++i) {
+      if (terms_[i].node != nullptr && proven[i].isWithin(kLargestWhole)) {
+        result.bounded.insert(terms_[i].node);
+      }
+    }
     for (size_t i = 0; i < parts_.size(); ++i) {
       record(parts_[i], parts_[i].used ? ranges_[i] : parts_[i].limit,
              result.byInput[parts_[i].input]);
@@ -120,15 +138,18 @@ class Solver {
     }
   }
 
-  /// Integers that come from floats count as 0: no range of an input could bound them.
   size_t operand(const std::string& tensor) {
     if (const size_t* term = lookUp(termOf_, tensor)) {
       return *term;
     }
-    const Tensor* constant = graph_.initializer(tensor);
-    terms_.push_back({.range = constant != nullptr && bitsOf(constant->type()) > 0
-                                   ? Facts::of(constant->floats()).range
-                                   : Interval{0, 0}});
+    Term term;
+    if (const Tensor* constant = graph_.initializer(tensor)) {
+      term.isConstant = true;
+      term.own = bitsOf(constant->type()) > 0 ? Facts::of(constant->floats()).range : term.own;
+    } else if (!tensor.empty()) {
+      term.own = isWhole(graph_, tensor) ? rangeOf(graph_.typeOf(tensor)->element) : Interval{};
+    }
+    terms_.push_back(std::move(term));
     return termOf_[tensor] = terms_.size() - 1;
   }
 
@@ -195,11 +216,10 @@ class Solver {
     const Operator& entry = operatorOf(node);
     const bool givesWhole = !node.outputs.empty() && isWhole(graph_, node.outputs.front());
     // Both the model and the layers round an integer that is only cast to float.
-    if (std::ranges::none_of(node.inputs, follows) || divides(node) ||
-        (hasTrait(&node, Casts) && !givesWhole)) {
+    if (node.inputs.empty() || divides(node) || (hasTrait(&node, Casts) && !givesWhole)) {
       return;
     }
-    Term result{.node = &node, .varies = true};
+    Term result{.node = &node, .varies = std::ranges::any_of(node.inputs, follows)};
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       if (follows(node.inputs[i])) {
         use(operand(node.inputs[i]));
@@ -207,21 +227,21 @@ class Solver {
           requirements_.push_back({operand(node.inputs[i]), entry.domain(graph_, node, i), &node});
         }
       }
-      if (givesWhole && (entry.range != nullptr || i == 0)) {
-        result.operands.push_back(operand(node.inputs[i]));
-      }
     }
     if (!givesWhole ||
         (entry.range == nullptr && !hasTrait(&node, Moves | SameValues | PicksValues | Casts))) {
       return;
     }
+    for (size_t i = 0; i < (entry.range != nullptr ? node.inputs.size() : 1); ++i) {
+      result.operands.push_back(operand(node.inputs[i]));
+    }
     const DataType type = graph_.typeOf(node.outputs.front())->element;
     result.rule = entry.range;
     result.ends = rangeOf(type);
-    if (bitsOf(type) >= 32) {
+    if (result.varies && bitsOf(type) >= 32) {
       requirements_.push_back(
           {terms_.size(), intersection(rangeOf(type), {-kLargestWhole, kLargestWhole}), &node});
-    } else if (type != DataType::Bool) {
+    } else if (result.varies && type != DataType::Bool) {
       requirements_.push_back({terms_.size(), {-kLargestWhole / 2, kLargestWhole / 2}, &node});
     }
     for (const std::string& output : node.outputs) {
@@ -232,31 +252,48 @@ class Solver {
     terms_.push_back(std::move(result));
   }
 
+  Interval rangeFor(const Requirement& requirement) const {
+    return (isOfIndex(requirement.allowed) ? ofIndices_ : ofNumbers_)[requirement.term];
+  }
+
   /// How far the term passes the upper end, or else the lower one, which counts as negative.
   double missOf(const Requirement& requirement) const {
-    const Interval range = terms_[requirement.term].range;
+    const Interval range = rangeFor(requirement);
     return range.high > requirement.allowed.high
                ? range.high - requirement.allowed.high
                : std::min(range.low - requirement.allowed.low, 0.0);
   }
 
-  /// The sum of all misses, with the parts in their present ranges.
-  double evaluate() {
+  /// With the parts in their present ranges.
+  std::vector<Interval> rangesOfTerms(Counting counting) const {
+    std::vector<Interval> ranges;
+    ranges.reserve(terms_.size());
     std::vector<Interval> operands;
-    for (Term& term : terms_) {
-      if (term.part) {
-        term.range = ranges_[*term.part];
-      } else if (term.node != nullptr) {
+    for (const Term& term : terms_) {
+      const bool counts = term.varies || term.isConstant || counting == Counting::All ||
+                          (counting == Counting::Narrow && term.own.isWithin(UINT16_MAX));
+      if (!counts) {
+        ranges.push_back({0, 0});
+      } else if (term.node == nullptr) {
+        ranges.push_back(term.part ? ranges_[*term.part] : term.own);
+      } else {
         operands.clear();
         for (const size_t index : term.operands) {
           const Interval type = terms_[index].ends;
-          const Interval range = terms_[index].range;
+          const Interval range = ranges[index];
           operands.push_back(type.contains(range.low) && type.contains(range.high) ? range : type);
         }
-        term.range =
-            term.rule != nullptr ? term.rule(graph_, *term.node, operands) : operands.front();
+        ranges.push_back(term.rule != nullptr ? term.rule(graph_, *term.node, operands)
+                                              : operands.front());
       }
     }
+    return ranges;
+  }
+
+  /// The sum of all misses.
+  double evaluate() {
+    ofIndices_ = rangesOfTerms(Counting::None);
+    ofNumbers_ = rangesOfTerms(Counting::Narrow);
     return std::accumulate(
         requirements_.begin(), requirements_.end(), 0.0,
         [&](double total, const Requirement& r) { return total + std::abs(missOf(r)); });
@@ -318,6 +355,8 @@ class Solver {
   std::vector<InputPart> parts_;
   std::vector<Interval> ranges_;
   std::vector<Term> terms_;
+  std::vector<Interval> ofIndices_;
+  std::vector<Interval> ofNumbers_;
   NameMap<size_t> termOf_;
   std::vector<Requirement> requirements_;
   decltype(WholeRanges::obstacles) obstacles_;

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "converters/primitives/facts.hpp"
 #include "lamina/graph.hpp"
 #include "lamina/layers.hpp"
 
@@ -14,7 +16,12 @@ struct WholeRanges {
   std::map<std::string, std::vector<WholeRange>> byInput;
   /// The nodes that no values of the inputs keep exact.
   std::vector<std::pair<const Node*, std::string>> obstacles;
+  /// The nodes whose integers float32 holds, for any inputs within their ranges.
+  std::set<const Node*> bounded;
 };
+
+/// Whether an operand's domain is that of an index, beyond which ONNX gives no result.
+inline bool isOfIndex(Interval domain) { return domain.size() < kLargestWhole / 2; }
 
 /// For each integer or boolean input, a wide range in which every integer that follows from it is
 /// one that float32 holds, and every index lies within its table.

@@ -156,6 +156,7 @@ constexpr Operator kOperators[] = {
     elementwise({.name = "Where",
                  .lower = lowerWhere,
                  .manual = "products with 0 and 1",
+                 .traits = KeepsDigits,
                  .range = rangeOfWhere,
                  .fold = foldWhere}),
     jump("Xor", lowerBinary<differs>, kLogic),

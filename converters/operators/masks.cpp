@@ -66,6 +66,7 @@ constexpr Operator kOperators[] = {
     {.name = "Trilu",
      .lower = lowerTrilu,
      .manual = "a product with a mask",
+     .traits = KeepsDigits,
      .batch = batchOfTrilu,
      .range = rangeOfTrilu,
      .check = checkDiagonal},

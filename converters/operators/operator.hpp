@@ -65,6 +65,8 @@ enum Trait : uint32_t {
   Learns = 1U << 26U,
   /// It jumps, but has a gradient between its jumps.
   Slopes = 1U << 27U,
+  /// Each result is an element of an operand, its negative or 0, so it rounds nothing.
+  KeepsDigits = 1U << 28U,
 };
 
 /// The range of an integer result, from one for each input. A constant's is that of its values.

@@ -10,6 +10,8 @@ namespace {
 constexpr float kMost = std::numeric_limits<float>::max();
 constexpr int kFloat = 1;
 constexpr int kInt8 = 3;
+constexpr int kInt16 = 5;
+constexpr int kInt32 = 6;
 constexpr int kInt64 = 7;
 constexpr int kBool = 9;
 
@@ -136,12 +138,53 @@ TEST(WholeNumbers, DivideAndWrapExactly) {
 
 TEST(WholeNumbers, MadeFromLargeFloatsDivideExactly) {
   const Floats seconds{1.7e9F, -1.7e9F, 86400, -86400, 5, -5, 1e12F};
-  for (const char* name : {"Mod", "Div"}) {
-    for (const int64_t divisor : {86400, -86400}) {
-      expectOn(seconds, [&](const Expr& x) { return op(name, {cast(x, kInt64), Ints{divisor}}); });
-    }
+  for (const int64_t divisor : {86400, -86400}) {
+    const Expr by = Ints{divisor};
+    expectOn(seconds, [&](const Expr& x) { return op("Mod", {cast(x, kInt64), by}); });
+    expectOn(seconds, [&](const Expr& x) { return cast(cast(x, kInt64) / by, kFloat); });
   }
   expectRefused(cast(input({1, 2}), kInt64) - Expr(Ints{1700000001}), "1700000001");
+}
+
+TEST(WholeNumbers, ThatMayOutgrowFloat32AreRefusedWhereTheirDigitsCount) {
+  const Expr x = input({1, 40});
+  const Expr i = cast(x, kInt64);
+  const Expr one = Ints{1};
+  const Expr day = Ints{86400};
+  const Expr prime = Ints{1000003};
+  for (const Expr& y : {op("Mod", {i * prime, Ints{97}}), op("Mod", {i + one, day}),
+                        cast(i - i / day * day, kFloat), cast((i + one) / day, kFloat),
+                        cast(i + one, kInt8), op("Equal", {i + one, i}),
+                        op("ArgMax", {i + one}, {{"axis", 1}}), reshaped(i + one, {1, 4, 10}),
+                        op("Mod", {op("ArgMax", {x}, {{"axis", 1}}) * prime, day})}) {
+    expectRefused(y, "needs every digit");
+  }
+  const Expr n = input({1, 2, 2}, "n", DataType::Int64);
+  for (const Expr& y :
+       {i + one, i / day, cast(op("ReduceSum", {i}), kFloat), cast(x, kInt16) * cast(x, kInt16),
+        cast(i, kInt32), op("Einsum", {n, n}, {{"equation", std::string("bij,bjk->bik")}})}) {
+    expectRefused(y, "its integers may pass 16777216");
+  }
+}
+
+TEST(WholeNumbers, ThatMayOutgrowFloat32ServeWhereOnlySmallOnesCount) {
+  const Floats data{-3e12F, -16777216, -2.5F, 0, 1.5F, 16, 17, 16777216, 16777218, 1.7e9F};
+  const Expr one = Ints{1};
+  const auto clipped = [](const Expr& i) { return op("Clip", {i, Ints{0}, Ints{16}}); };
+  const auto onWhole = [&](const std::function<Expr(const Expr&)>& model) {
+    expectOn(data, [&](const Expr& x) { return model(cast(x, kInt64)); });
+  };
+  onWhole([&](const Expr& i) { return cast(i + one, kFloat); });
+  onWhole([&](const Expr& i) { return op("Greater", {i + one, Ints{17}}); });
+  onWhole([&](const Expr& i) { return op("Mod", {op("Max", {op("Abs", {i}), one}), Ints{7}}); });
+  onWhole(
+      [&](const Expr& i) { return op("Mod", {clipped(i + one) * Expr(Ints{1000003}), Ints{97}}); });
+  onWhole([&](const Expr& i) { return op("ReduceMax", {i}); });
+  onWhole([&](const Expr& i) { return cast(clipped(i), kInt32); });
+  onWhole([&](const Expr& i) { return op("ReduceSum", {clipped(i - one)}); });
+  expectOn({0.5F, 3, -2}, [&](const Expr& x) {
+    return op("Gather", {weights({9, 2}), cast(x, kInt64) * Expr(Ints{2}) + one});
+  });
 }
 
 TEST(Mod, OfFloatsRoundsNothing) {
@@ -166,6 +209,10 @@ TEST(WholeRanges, AreTheWidestThatStayExact) {
   EXPECT_EQ(rangeOf(op("Gather", {weights({5, 2}), column(0)}) +
                     op("Gather", {weights({12, 2}), column(1)})),
             (Ranges{{-5, 4}, {-12, 11}}));
+  const Expr negative = cast(op("Less", {n, Ints{0}}), kInt64);
+  EXPECT_EQ(rangeOf(n * negative * Expr(Ints{4096})), (Ranges{{-4096, 4096}}));
+  EXPECT_EQ(rangeOf(op("Gather", {weights({30, 2}), n + negative * Expr(Ints{30})})),
+            (Ranges{{-30, 29}}));
   EXPECT_GT(rangeOf(cast(n, kFloat)).front().high, int64_t{1} << 40);
   expectRefused(n * n + Expr(Ints{int64_t{1} << 40}), "float32 holds");
 }

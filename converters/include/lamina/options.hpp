@@ -48,7 +48,7 @@ struct ConvertOptions {
   bool strict = false;
   /// Drop the quantisation of activations, and so accept results that differ.
   bool dequantize = false;
-  /// Compute a float64 model in float32.
+  /// Compute float64, and integers past 2^24, in float32.
   bool float32 = false;
   /// Spend layers so that no output, and no input but a picture, is held in another order.
   bool onnxOrder = false;
