@@ -37,13 +37,11 @@ std::vector<std::string> originsOf(const Node& node) {
 
 /// Adds what an integer type says of a result. A narrow one wraps around, as in ONNX Runtime.
 Value asType(Value value, DataType type) {
-  constexpr int kWidestWrapped = 16;
   if (!value.isConstant() && isInteger(type)) {
     const auto [low, high] = rangeOf(type);
     const Interval range = value.facts.range;
     value.facts.whole = true;
-    if (type != DataType::Bool && bitsOf(type) <= kWidestWrapped &&
-        (range.low < low || range.high > high)) {
+    if (type != DataType::Bool && isNarrow(type) && (range.low < low || range.high > high)) {
       const Value levels = value.builder->scalar(static_cast<float>(high - low + 1));
       value = floorRemainder(value + static_cast<float>(-low), levels) + static_cast<float>(low);
     }
@@ -79,7 +77,6 @@ class Driver {
         rounded_(graph, values_, ranges_.bounded) {}
 
   void run(LayerModel& model, std::vector<std::string>& notes) && {
-    inexact_.insert(ranges_.obstacles.begin(), ranges_.obstacles.end());
     for (const ValueInfo& input : graph_.dataInputs()) {
       fromData_.insert(input.name);
       attempt({}, [&] {
@@ -197,8 +194,8 @@ class Driver {
       values_[node.outputs.front()] = *scaled;
       return;
     }
-    if (const auto cause = inexact_.find(&node);
-        cause != inexact_.end() && !spoilt_.contains(node.inputs.front())) {
+    if (const auto cause = ranges_.obstacles.find(&node);
+        cause != ranges_.obstacles.end() && !spoilt_.contains(node.inputs.front())) {
       throw Refusal(cause->second);
     }
     Operands operands(graph_, node, values_, builder_);
@@ -343,7 +340,6 @@ class Driver {
   UndefinedPlaces undefined_;
   WholeRanges ranges_;
   RoundedIntegers rounded_;
-  std::map<const Node*, std::string> inexact_;
   std::vector<Obstacle> obstacles_;
   /// The tensors that depend on an input of the model, and those that depend on an obstacle.
   NameSet fromData_;

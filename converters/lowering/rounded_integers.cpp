@@ -16,7 +16,11 @@ constexpr double kAlwaysExact = kLargestWhole / 2;
 
 constexpr uint32_t kRoundsNothing = Moves | SameValues | PicksValues | KeepsDigits;
 
-bool isNarrow(DataType type) { return bitsOf(type) < 32; }
+/// ONNX drops the upper bits of an integer that is cast to a type too small for it.
+bool needsWideWrap(DataType type, Interval range) {
+  return isInteger(type) && !isNarrow(type) &&
+         !(rangeOf(type).contains(range.low) && rangeOf(type).contains(range.high));
+}
 
 /// Whether each result is one sum, product or quotient, which cannot lose more than a rounding.
 bool roundsOnce(const Node& node) {
@@ -93,10 +97,7 @@ void RoundedIntegers::follow(const Node& node, const std::string& output, const 
   }
   const DataType type = graph_.typeOf(output)->element;
   const Interval range = result.facts.range;
-  // ONNX drops the upper bits of an integer that a cast narrows; layers do so only for 8 and 16.
-  if (const Interval ends = isInteger(type) && !isNarrow(type) ? rangeOf(type) : Interval{};
-      hasTrait(&node, Casts) && !bounded_.contains(&node) &&
-      !(ends.contains(range.low) && ends.contains(range.high))) {
+  if (hasTrait(&node, Casts) && !bounded_.contains(&node) && needsWideWrap(type, range)) {
     refuse(node, node);
   }
   std::optional<Rounding> rounding;

@@ -88,10 +88,10 @@ class Solver {
       const Interval range = rangeFor(requirement);
       // An index that only may miss its table is an error in ONNX where it does.
       if (missOf(requirement) != 0 && !isOfIndex(requirement.allowed)) {
-        result.obstacles.emplace_back(
-            requirement.node, fmt::format("it computes with integers as large as {:.0f} for any "
-                                          "input, and float32 holds them only up to {:.0f}",
-                                          range.size(), kLargestWhole));
+        result.obstacles.emplace(requirement.node,
+                                 fmt::format("it computes with integers as large as {:.0f} for any "
+                                             "input, and float32 holds them only up to {:.0f}",
+                                             range.size(), kLargestWhole));
       }
       return missOf(requirement) != 0;
     });
@@ -160,7 +160,7 @@ class Solver {
         term != nullptr ? terms_[*term].part.value_or(parts_.size()) : parts_.size();
     const auto isWide = [&](const std::string& output) {
       return isWhole(graph_, output) &&
-             (hasTrait(&node, Moves) || bitsOf(graph_.typeOf(output)->element) >= 32);
+             (hasTrait(&node, Moves) || !isNarrow(graph_.typeOf(output)->element));
     };
     const auto isConstant = [&](const std::string& input) {
       return input.empty() || graph_.initializer(input) != nullptr;
@@ -201,7 +201,7 @@ class Solver {
       const auto rounded =
           std::ranges::find_if(values, [](double v) { return v != static_cast<float>(v); });
       if (rounded != values.end()) {
-        obstacles_.emplace_back(
+        obstacles_.emplace(
             &node, fmt::format("it computes with the integer {:.0f}, which float32 would round",
                                *rounded));
       }
@@ -234,11 +234,13 @@ class Solver {
     }
     for (size_t i = 0; i < (entry.range != nullptr ? node.inputs.size() : 1); ++i) {
       result.operands.push_back(operand(node.inputs[i]));
+      const Term& read = terms_[result.operands.back()];
+      meetsUnknowns_ = meetsUnknowns_ || (result.varies && !read.varies && !read.isConstant);
     }
     const DataType type = graph_.typeOf(node.outputs.front())->element;
     result.rule = entry.range;
     result.ends = rangeOf(type);
-    if (result.varies && bitsOf(type) >= 32) {
+    if (result.varies && !isNarrow(type)) {
       requirements_.push_back(
           {terms_.size(), intersection(rangeOf(type), {-kLargestWhole, kLargestWhole}), &node});
     } else if (result.varies && type != DataType::Bool) {
@@ -253,7 +255,8 @@ class Solver {
   }
 
   Interval rangeFor(const Requirement& requirement) const {
-    return (isOfIndex(requirement.allowed) ? ofIndices_ : ofNumbers_)[requirement.term];
+    return (meetsUnknowns_ && !isOfIndex(requirement.allowed) ? withNarrow_
+                                                              : withNone_)[requirement.term];
   }
 
   /// How far the term passes the upper end, or else the lower one, which counts as negative.
@@ -292,8 +295,10 @@ class Solver {
 
   /// The sum of all misses.
   double evaluate() {
-    ofIndices_ = rangesOfTerms(Counting::None);
-    ofNumbers_ = rangesOfTerms(Counting::Narrow);
+    withNone_ = rangesOfTerms(Counting::None);
+    if (meetsUnknowns_) {
+      withNarrow_ = rangesOfTerms(Counting::Narrow);
+    }
     return std::accumulate(
         requirements_.begin(), requirements_.end(), 0.0,
         [&](double total, const Requirement& r) { return total + std::abs(missOf(r)); });
@@ -355,8 +360,11 @@ class Solver {
   std::vector<InputPart> parts_;
   std::vector<Interval> ranges_;
   std::vector<Term> terms_;
-  std::vector<Interval> ofIndices_;
-  std::vector<Interval> ofNumbers_;
+  /// Otherwise the way of counting changes no term that follows from a part.
+  bool meetsUnknowns_ = false;
+  /// The range of each term, by the way of counting.
+  std::vector<Interval> withNone_;
+  std::vector<Interval> withNarrow_;
   NameMap<size_t> termOf_;
   std::vector<Requirement> requirements_;
   decltype(WholeRanges::obstacles) obstacles_;

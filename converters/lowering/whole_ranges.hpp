@@ -15,10 +15,13 @@ struct WholeRanges {
   /// By input: one range, or one for each element in ONNX's order.
   std::map<std::string, std::vector<WholeRange>> byInput;
   /// The nodes that no values of the inputs keep exact.
-  std::vector<std::pair<const Node*, std::string>> obstacles;
+  std::map<const Node*, std::string> obstacles;
   /// The nodes whose integers float32 holds, for any inputs within their ranges.
   std::set<const Node*> bounded;
 };
+
+/// Layers wrap an integer of such a type around at its ends, and no wider one.
+inline bool isNarrow(DataType type) { return bitsOf(type) <= 16; }
 
 /// Whether an operand's domain is that of an index, beyond which ONNX gives no result.
 inline bool isOfIndex(Interval domain) { return domain.size() < kLargestWhole / 2; }
