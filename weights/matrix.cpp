@@ -402,6 +402,10 @@ Matrix::Matrix(int64_t rows, int64_t columns, RowGenerator generate)
                            .lineLength = columns},
                   .lineCount = rows}) {}
 
+Matrix Matrix::zeros(int64_t rows, int64_t columns) {
+  return {rows, columns, [](int64_t /*row*/, std::span<float> /*out*/) {}};
+}
+
 Matrix Matrix::identity(int64_t size) {
   View result = Matrix(size, size, [](int64_t row, std::span<float> out) { out[row] = 1; }).view();
   result.base.isIdentity = true;

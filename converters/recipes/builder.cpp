@@ -175,7 +175,7 @@ LayerId LayerBuilder::constantMap(std::vector<float> values) {
   const Extent all{1, shapeOf(0).size()};
   const LayerId anchor = add(layer::Pool{.window = Window{.size = all, .stride = all}},
                              {reshape(0, {1, 1, all.width})});
-  const Matrix zeros(std::ssize(values), 1, [](int64_t, std::span<float>) {});
+  const Matrix zeros = Matrix::zeros(std::ssize(values), 1);
   return add(layer::Convolution{.kernel = zeros, .bias = std::move(values)}, {anchor});
 }
 

@@ -238,7 +238,7 @@ Cells attend(Builder& out, const Scores& weights, const Cells& values) {
 
 Cells meanWithinLength(Builder& out, AlongTokens& along, const Cells& cells) {
   const LayerId id = out.add("mean", layer::Attention{.heads = 1}, {out.hold(cells)});
-  const layer::Dense none{zeroMatrix(std::ssize(cells), std::ssize(cells))};
+  const layer::Dense none{Matrix::zeros(std::ssize(cells), std::ssize(cells))};
   const layer::Dense same{Matrix::identity(std::ssize(cells))};
   out[id].projections = {none, none, same, same};
   return along.pick(out.cellsOf(id), End::First);

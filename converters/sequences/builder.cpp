@@ -22,10 +22,6 @@ std::vector<LayerId> layersOf(const Cells& cells) {
 
 }  // namespace
 
-Matrix zeroMatrix(int64_t rows, int64_t columns) {
-  return {rows, columns, [](int64_t /*row*/, std::span<float> /*out*/) {}};
-}
-
 LayerId Builder::input(std::string name, int64_t width) {
   layers_.push_back({{.name = std::move(name), .shape = {1, tokens_, width}}});
   return std::ssize(layers_) - 1;

@@ -99,6 +99,4 @@ class Builder {
 
 using Taps = std::vector<Matrix::Tap>;
 
-Matrix zeroMatrix(int64_t rows, int64_t columns);
-
 }  // namespace lamina::sequence

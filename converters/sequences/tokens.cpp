@@ -33,7 +33,7 @@ Cells AlongTokens::pick(const Cells& cells, End end) {
                                                 .encoding = true,
                                                 .reversed = isFirst,
                                                 .kernel = Matrix::identity(width),
-                                                .recurrentKernel = zeroMatrix(width, width),
+                                                .recurrentKernel = Matrix::zeros(width, width),
                                                 .bias = std::vector<float>(width)},
                                {cell.layer});
       out_[entry->second].role = Role::Pick;
@@ -131,7 +131,7 @@ std::vector<Cells> AlongTokens::shifted(const Cells& cells, const Shape& distanc
 Cells AlongTokens::counter() {
   if (counter_ == kNoLayer) {
     constexpr LayerId kAnyInput = 0;
-    counter_ = plain("position", {{kAnyInput}, zeroMatrix(2, out_[kAnyInput].width())},
+    counter_ = plain("position", {{kAnyInput}, Matrix::zeros(2, out_[kAnyInput].width())},
                      Matrix(Tensor::ofFloats({4}, {1, 0, 2, 1}), 2, 2), false, {1, 1});
   }
   return out_.cellsOf(counter_);

@@ -128,7 +128,7 @@ void completeHead(LayerModel& model, Binding& output) {
     for (const LayerId source : head.sources) {
       inputs += model.layers[source].shape.size();
     }
-    trained.dense = {Matrix(size, inputs, [](int64_t, std::span<float>) {}),
+    trained.dense = {Matrix::zeros(size, inputs),
                      std::vector<float>(untrained->includeBias ? size : 0)};
   }
   head.trainable = trained.dense.has_value();

@@ -27,6 +27,7 @@ class Matrix {
   /// A matrix that is computed whenever it is read.
   Matrix(int64_t rows, int64_t columns, RowGenerator generate);
 
+  static Matrix zeros(int64_t rows, int64_t columns);
   static Matrix identity(int64_t size);
   /// The rows of each part in turn. Throws Error unless there is one, and all have as many columns.
   static Matrix stacked(std::vector<Matrix> parts);
