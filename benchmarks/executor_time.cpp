@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstdio>
 #include <exception>
+#include <iterator>
 #include <random>
 #include <string>
 #include <vector>
@@ -16,19 +17,20 @@
 
 namespace {
 
-std::vector<lamina::Sample> noiseFor(const lamina::LayerModel& model, int count) {
+lamina::SampleBlock noiseFor(const lamina::LayerModel& model, size_t count) {
   const int64_t tokens = lamina::tokensOf(model);
   std::mt19937 random(count);
   std::normal_distribution<float> normal;
-  std::vector<lamina::Sample> samples(count);
-  for (lamina::Sample& sample : samples) {
-    for (const lamina::Binding& input : model.inputs) {
+  lamina::SampleBlock samples{count};
+  for (const lamina::Binding& input : model.inputs) {
+    std::vector<float>& data = samples.data.emplace_back();
+    for (size_t sample = 0; sample < count; ++sample) {
       if (input.length) {
-        sample.push_back(lamina::valuesForLength(input, tokens, tokens));
-        continue;
+        std::ranges::copy(lamina::valuesForLength(input, tokens, tokens), std::back_inserter(data));
+      } else {
+        std::generate_n(std::back_inserter(data), model.layers[input.layer].shape.size(),
+                        [&] { return normal(random); });
       }
-      std::ranges::generate(sample.emplace_back(model.layers[input.layer].shape.size()),
-                            [&] { return normal(random); });
     }
   }
   return samples;
@@ -43,10 +45,12 @@ int main(int argc, char** argv) try {
   }
   const lamina::LayerModel model = lamina::readModel(argv[1]);
   const int count = std::stoi(argv[2]);
-  const std::vector<lamina::Sample> samples = noiseFor(model, count);
-  lamina::execute(model, samples);
+  const lamina::SampleBlock samples = noiseFor(model, count);
+  const lamina::Executor executor(model);
+  lamina::SampleBlock results;
+  executor.run(samples, results);
   const auto start = std::chrono::steady_clock::now();
-  lamina::execute(model, samples);
+  executor.run(samples, results);
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
   fmt::print("{}\n", elapsed.count() / count);
   return 0;

@@ -3,289 +3,272 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
+#include <mutex>
 
-#include "base/overloaded.hpp"
+#include "base/integers.hpp"
 #include "lamina/error.hpp"
-#include "layers/geometry.hpp"
-#include "layers/kernels/kernels.hpp"
+#include "layers/execution_plan.hpp"
 #include "layers/lengths.hpp"
+#include "weights/transpose.hpp"
 
 namespace lamina {
 namespace {
 
-using kernels::Batch;
-
-kernels::WindowAxes axesOf(const Window& window, const MapShape& source) {
-  const Extent border = borderOf(window, source).begin;
-  const Extent places = placesOf(window, source);
-  return {{source.height, window.size.height, window.stride.height, border.height, places.height},
-          {source.width, window.size.width, window.stride.width, border.width, places.width}};
-}
-
-/// Calls `change(sample, channel, values)` for each channel of each sample.
-template <class Change>
-Batch byChannel(Batch batch, const MapShape& shape, Change change) {
-  for (size_t sample = 0; sample < batch.size(); ++sample) {
-    for (int64_t channel = 0; channel < shape.channels; ++channel) {
-      change(sample, channel,
-             std::span(batch[sample]).subspan(channel * shape.area(), shape.area()));
-    }
+/// The samples of a pack. More share each reading of the weights and fill the vectors; fewer keep
+/// the arena in a cache, or at least in memory.
+int64_t mostLanesFor(int64_t arenaCells) {
+  constexpr int64_t kCellsInCache = 1 << 17;
+  constexpr int64_t kCellsOfThread = 1 << 22;
+  constexpr int64_t kMostLanes = 64;
+  constexpr int64_t kEnoughLanes = 32;
+  int64_t lanes = kMostLanes;
+  while (lanes > 1 &&
+         lanes * arenaCells > (lanes > kEnoughLanes ? kCellsInCache : kCellsOfThread)) {
+    lanes /= 2;
   }
-  return batch;
+  return lanes;
 }
 
-Batch preprocess(const layer::Input& op, const MapShape& shape, Batch batch, Rounding rounding) {
-  return byChannel(std::move(batch), shape, [&](size_t, int64_t channel, std::span<float> values) {
-    const float offset = op.offsets.empty() ? 0 : op.offsets.at(channel);
-    const float deviation = op.normStds.empty() ? 1 : op.normStds.at(channel);
-    for (float& value : values) {
-      value = kernels::multiplyAdd(rounding, value, op.scale, -offset) / deviation;
-    }
-  });
-}
+/// The memory of one thread.
+struct Workspace {
+  kernels::Buffer arena;
+  kernels::Scratch scratch;
+  /// One result as its samples' LayerData.
+  std::vector<float> apart;
+  std::vector<const float*> sources;
+};
 
-Batch normalise(const layer::BatchNorm& op, const MapShape& shape, Batch batch, Rounding rounding) {
-  return byChannel(std::move(batch), shape, [&](size_t, int64_t channel, std::span<float> values) {
-    const float factor = op.gamma[channel] / std::sqrt(op.variance[channel]);
-    const float mean = op.mean[channel];
-    const float beta = op.beta[channel];
-    for (float& value : values) {
-      value = kernels::multiplyAdd(rounding, value - mean, factor, beta);
-    }
-  });
-}
+/// One call of `Executor::run`.
+struct Run {
+  const LayerModel& model;
+  const ExecutionPlan& plan;
+  const ExecuteOptions& options;
+  const LayerObserver& observer;
+  const SampleBlock& inputs;
+  SampleBlock& outputs;
+  /// For each input layer, its data in `inputs`.
+  std::vector<const float*> fed;
+  std::vector<int64_t> lengths;
+  std::mutex observing;
+};
 
-Batch gate(const Batch& gates, const MapShape& shape, Batch batch) {
-  return byChannel(std::move(batch), shape,
-                   [&](size_t sample, int64_t channel, std::span<float> values) {
-                     const float factor = gates[sample][channel];
-                     for (float& value : values) {
-                       value *= factor;
-                     }
-                   });
-}
-
-/// Holds each layer's result until its last reader has run.
-class Execution {
+/// Takes some neighbouring samples through all the layers.
+class Pack {
  public:
-  Execution(const LayerModel& model, std::span<const Sample> samples)
-      : model_(model),
-        sampleCount_(samples.size()),
-        tokens_(tokensOf(model)),
-        results_(model.layers.size()),
-        readers_(model.layers.size()) {
-    for (size_t id = 0; id < model.layers.size(); ++id) {
-      checkShape(id);
-      for (const LayerId source : model.layers[id].sources) {
-        ++readers_[source];
-      }
-    }
-    for (const Binding& output : model.outputs) {
-      ++readers_.at(output.layer);
-    }
-    for (const Sample& sample : samples) {
-      feed(sample);
-    }
-  }
+  Pack(Run& run, int64_t first, int64_t lanes, Workspace& space)
+      : run_(run),
+        first_(first),
+        lanes_(lanes),
+        space_(space),
+        arena_(space.arena.hold(run.plan.arenaCells * lanes)) {}
 
-  std::vector<Sample> run(const ExecuteOptions& options) {
-    std::vector<bool> keepsLogits(model_.layers.size());
-    for (const Binding& output : model_.outputs) {
-      if (options.keepLogits && output.softmaxAdded) {
-        keepsLogits[output.layer] = true;
+  void compute() {
+    for (LayerId id = 0; id < std::ssize(run_.model.layers); ++id) {
+      compute(id);
+      if (run_.observer || run_.options.disturb) {
+        show(id);
       }
     }
-    for (LayerId id = 0; id < std::ssize(model_.layers); ++id) {
-      const Layer& layer = model_.layers[id];
-      results_[id] = compute(id, options.rounding);
-      joined_.clear();
-      // A recurrent layer's activation is within its cell.
-      const bool linear = keepsLogits[id] || layer.is<layer::UntrainedOutput, layer::Recurrent>();
-      for (size_t sample = 0; sample < sampleCount_; ++sample) {
-        kernels::activate(linear ? Activation::Identity : layer.activation, layer.shape.area(),
-                          results_[id][sample]);
-        if (options.disturb) {
-          options.disturb(id, results_[id][sample]);
-        }
-        if (options.observer) {
-          options.observer(id, sample, results_[id][sample]);
-        }
-      }
-      for (const LayerId source : layer.sources) {
-        if (--readers_[source] == 0) {
-          results_[source].clear();
-        }
-      }
+    for (size_t i = 0; const Binding& output : run_.model.outputs) {
+      separate(output.layer, &run_.outputs.data[i++][first_ * cellsOf(output.layer)]);
     }
-    std::vector<Sample> outputs(sampleCount_);
-    for (const Binding& output : model_.outputs) {
-      Batch batch = take(output.layer);
-      --readers_[output.layer];
-      for (size_t sample = 0; sample < sampleCount_; ++sample) {
-        outputs[sample].push_back(std::move(batch[sample]));
-      }
-    }
-    return outputs;
   }
 
  private:
-  /// The kernels trust the shapes. The server's other rules do not matter to them.
-  void checkShape(size_t id) const {
-    const Layer& layer = model_.layers[id];
-    try {
-      if (resultShape(layer, std::span(model_.layers).first(id)) != layer.shape) {
-        throw Error("it does not give the shape that it states");
+  int64_t cellsOf(LayerId id) const {
+    return dataShapeOf(run_.model, run_.model.layers[id]).size();
+  }
+  float* resultOf(LayerId id) const { return arena_ + run_.plan.steps[id].start * lanes_; }
+
+  void compute(LayerId id) {
+    const Layer& layer = run_.model.layers[id];
+    const kernels::Kernel& kernel = run_.plan.steps[id].kernel;
+    space_.sources.clear();
+    for (const LayerId source : layer.sources) {
+      space_.sources.push_back(resultOf(source));
+    }
+    if (layer.sources.empty()) {
+      interleave(run_.fed[id] + first_ * cellsOf(id), id);
+      space_.sources.push_back(resultOf(id));
+    }
+    kernel.run({lanes_, space_.sources, resultOf(id),
+                std::span(run_.lengths).subspan(first_, lanes_), space_.scratch});
+    kernels::activate(kernel.activation, layer.shape.channels,
+                      {resultOf(id), static_cast<size_t>(cellsOf(id) * lanes_)});
+  }
+
+  void show(LayerId id) {
+    const int64_t cells = cellsOf(id);
+    space_.apart.resize(std::max<size_t>(space_.apart.size(), cells * lanes_));
+    const auto dataOf = [&](int64_t lane) {
+      return std::span(space_.apart).subspan(lane * cells, cells);
+    };
+    separate(id, space_.apart.data());
+    if (run_.options.disturb) {
+      for (int64_t lane = 0; lane < lanes_; ++lane) {
+        run_.options.disturb(id, dataOf(lane));
       }
-      if (layer.is<layer::Recurrent, layer::Attention>() &&
-          (model_.type != ModelType::Rnn ||
-           model_.layers[layer.sources[0]].shape.height != tokens_)) {
-        throw Error("it needs the sequences of a model of type RNN");
-      }
-    } catch (const Error& error) {
-      throw Error(fmt::format("cannot run layer '{}': {}", layer.name, error.what()));
+      interleave(space_.apart.data(), id);
+    }
+    const std::scoped_lock lock(run_.observing);
+    for (int64_t lane = 0; run_.observer && lane < lanes_; ++lane) {
+      run_.observer(id, first_ + lane, dataOf(lane));
     }
   }
 
-  void feed(const Sample& sample) {
-    if (sample.size() != model_.inputs.size()) {
-      throw Error(fmt::format("the model has {} inputs, but a sample has {}", model_.inputs.size(),
-                              sample.size()));
-    }
-    lengths_.push_back(tokens_);
-    for (size_t i = 0; i < sample.size(); ++i) {
-      const Binding& input = model_.inputs[i];
-      if (input.length) {
-        lengths_.back() = lengthOf(input, sample[i], tokens_);
-        continue;
-      }
-      if (const int64_t size = model_.layers.at(input.layer).shape.size();
-          std::ssize(sample[i]) != size) {
-        throw Error(fmt::format("input '{}' takes {} values, but a sample has {}",
-                                input.view.tensor, size, sample[i].size()));
-      }
-      results_[input.layer].push_back(sample[i]);
+  /// From the samples' LayerData to a result, and back.
+  void interleave(const float* from, LayerId id) const {
+    const int64_t tokens = run_.plan.steps[id].tokens;
+    const int64_t size = cellsOf(id) / tokens;
+    for (int64_t token = 0; token < tokens; ++token) {
+      transpose(from + token * size, tokens * size, resultOf(id) + token * lanes_, tokens * lanes_,
+                size, lanes_);
     }
   }
 
-  /// A result to work on in place: the last reader gets the original.
-  Batch take(LayerId id) { return readers_[id] == 1 ? std::move(results_[id]) : results_[id]; }
-
-  /// The first source, combined with each other one by `combine(result, other)`.
-  template <class Combine>
-  Batch join(const Layer& layer, Combine combine) {
-    Batch batch = take(layer.sources.front());
-    for (size_t sample = 0; sample < sampleCount_; ++sample) {
-      batch[sample].reserve(layer.shape.size());
-      for (const LayerId source : std::span(layer.sources).subspan(1)) {
-        combine(batch[sample], results_[source][sample]);
-      }
+  void separate(LayerId id, float* to) const {
+    const int64_t tokens = run_.plan.steps[id].tokens;
+    const int64_t size = cellsOf(id) / tokens;
+    for (int64_t token = 0; token < tokens; ++token) {
+      transpose(resultOf(id) + token * lanes_, tokens * lanes_, to + token * size, tokens * size,
+                lanes_, size);
     }
-    return batch;
   }
 
-  /// What a layer of one or two sources reads: each of `tokens` of the first, then of the second.
-  const Batch& sideBySide(const Layer& layer, int64_t tokens) {
-    if (layer.sources.size() == 1) {
-      return results_[layer.sources.front()];
-    }
-    joined_.assign(sampleCount_, {});
-    for (size_t sample = 0; sample < sampleCount_; ++sample) {
-      LayerData& whole = joined_[sample];
-      whole.reserve(results_[layer.sources[0]][sample].size() +
-                    results_[layer.sources[1]][sample].size());
-      for (int64_t token = 0; token < tokens; ++token) {
-        for (const LayerId source : layer.sources) {
-          const LayerData& part = results_[source][sample];
-          const int64_t size = std::ssize(part) / tokens;
-          whole.insert(whole.end(), part.begin() + token * size, part.begin() + (token + 1) * size);
-        }
-      }
-    }
-    return joined_;
-  }
-
-  Batch connect(const layer::Dense& op, const Layer& layer, Rounding rounding) {
-    const int64_t tokens = layer.shape.height;
-    return op.perToken ? kernels::connectTokens(op, tokens, sideBySide(layer, tokens), rounding)
-                       : kernels::fullyConnect(op, sideBySide(layer, 1), rounding);
-  }
-
-  Batch compute(LayerId id, Rounding rounding) {
-    const Layer& layer = model_.layers[id];
-    const LayerId source = layer.sources.empty() ? id : layer.sources.front();
-    const MapShape& shape = model_.layers[source].shape;
-    if (results_[source].size() != sampleCount_) {
-      throw Error(fmt::format("cannot run layer '{}': it must be bound to one input", layer.name));
-    }
-    return std::visit(
-        Overloaded{
-            [&](const layer::Input& op) {
-              return preprocess(op, shape, std::move(results_[id]), rounding);
-            },
-            [&](const layer::Convolution& op) {
-              return kernels::convolve(op, axesOf(op.window, shape), shape.channels,
-                                       results_[source], rounding);
-            },
-            [&](const layer::Pool& op) {
-              const Window window = op.window.value_or(Window{.size = {shape.height, shape.width}});
-              return kernels::pool(op.kind, axesOf(window, shape), shape.channels, results_[source],
-                                   rounding);
-            },
-            [&](const layer::Dense& op) { return connect(op, layer, rounding); },
-            [&](const layer::BatchNorm& op) {
-              return normalise(op, shape, take(source), rounding);
-            },
-            [&](const layer::Residual&) {
-              return join(layer, [](LayerData& sum, const LayerData& term) {
-                std::ranges::transform(sum, term, sum.begin(), std::plus());
-              });
-            },
-            [&](const layer::Concat&) {
-              return join(layer, [](LayerData& whole, const LayerData& part) {
-                whole.insert(whole.end(), part.begin(), part.end());
-              });
-            },
-            [&](const layer::Reshape&) { return take(source); },
-            [&](const layer::Scale&) {
-              return gate(results_[layer.sources[1]], shape, take(source));
-            },
-            [&](const layer::Output& op) {
-              return op.dense ? connect(*op.dense, layer, rounding) : take(source);
-            },
-            [&](const layer::UntrainedOutput&) { return take(source); },
-            [&](const layer::Segmentation&) { return take(source); },
-            [&](const layer::Recurrent& op) {
-              return kernels::recur(op, layer.activation, tokens_, sideBySide(layer, tokens_),
-                                    lengths_);
-            },
-            [&](const layer::LayerNorm& op) {
-              return kernels::normaliseTokens(op, take(source), rounding);
-            },
-            [&](const layer::Attention& op) {
-              return kernels::attend(op, tokens_, results_[source], lengths_, rounding);
-            },
-        },
-        layer.operation);
-  }
-
-  const LayerModel& model_;
-  size_t sampleCount_;
-  int64_t tokens_;
-  /// How many of each sample's tokens are real.
-  std::vector<int64_t> lengths_;
-  std::vector<Batch> results_;
-  /// The two sources of the layer that is running.
-  Batch joined_;
-  /// How many reads of each result are still to come.
-  std::vector<int64_t> readers_;
+  Run& run_;
+  int64_t first_;
+  int64_t lanes_;
+  Workspace& space_;
+  float* arena_;
 };
+
+void requireInputs(const LayerModel& model, size_t count) {
+  if (count != model.inputs.size()) {
+    throw Error(
+        fmt::format("the model has {} inputs, but a sample has {}", model.inputs.size(), count));
+  }
+}
+
+size_t sizeOf(const LayerModel& model, const Binding& input) {
+  return input.length ? valuesForLength(input, 1, tokensOf(model)).size()
+                      : model.layers[input.layer].shape.size();
+}
+
+void requireValues(const Binding& input, size_t wanted, size_t given) {
+  if (given != wanted) {
+    throw Error(
+        fmt::format("input '{}' takes {} values, but has {}", input.view.tensor, wanted, given));
+  }
+}
+
+void feed(Run& run) {
+  const size_t count = run.inputs.count;
+  const int64_t tokens = tokensOf(run.model);
+  requireInputs(run.model, run.inputs.data.size());
+  run.fed.resize(run.model.layers.size());
+  run.lengths.assign(count, tokens);
+  for (size_t i = 0; const Binding& input : run.model.inputs) {
+    const std::span<const float> data = run.inputs.data[i++];
+    const size_t size = sizeOf(run.model, input);
+    requireValues(input, count * size, data.size());
+    for (size_t sample = 0; input.length && sample < count; ++sample) {
+      run.lengths[sample] = lengthOf(input, data.subspan(sample * size, size), tokens);
+    }
+    if (!input.length) {
+      run.fed[input.layer] = data.data();
+    }
+  }
+}
 
 }  // namespace
 
+struct Executor::State {
+  const LayerModel& model;
+  ExecuteOptions options;
+  ExecutionPlan plan{model, options.rounding, options.keepLogits};
+  std::mutex lending;
+  /// Those that no thread is using.
+  std::vector<Workspace> spaces;
+
+  Workspace borrow() {
+    const std::scoped_lock lock(lending);
+    if (spaces.empty()) {
+      return {};
+    }
+    Workspace space = std::move(spaces.back());
+    spaces.pop_back();
+    return space;
+  }
+
+  void giveBack(Workspace space) {
+    const std::scoped_lock lock(lending);
+    spaces.push_back(std::move(space));
+  }
+};
+
+Executor::Executor(const LayerModel& model, ExecuteOptions options)
+    : state_(new State{model, std::move(options)}) {}
+
+Executor::~Executor() = default;
+
+void Executor::run(const SampleBlock& inputs, SampleBlock& outputs, size_t workers,
+                   const LayerObserver& observer) const {
+  const LayerModel& model = state_->model;
+  const ExecutionPlan& plan = state_->plan;
+  const ExecuteOptions& options = state_->options;
+  Run run{model, plan, options, observer ? observer : options.observer, inputs, outputs};
+  feed(run);
+  outputs.count = inputs.count;
+  outputs.data.resize(model.outputs.size());
+  for (size_t i = 0; const Binding& output : model.outputs) {
+    outputs.data[i++].resize(inputs.count * dataShapeOf(model, model.layers[output.layer]).size());
+  }
+  if (inputs.count == 0) {
+    return;
+  }
+  const auto count = static_cast<int64_t>(inputs.count);
+  workers = workersFor(count * plan.work, workers);
+  const int64_t lanes =
+      std::min(mostLanesFor(plan.arenaCells), ceilDivide(count, static_cast<int64_t>(workers)));
+  inParallel(ceilDivide(count, lanes), workers, [&](size_t pack, size_t /*worker*/) {
+    const int64_t first = static_cast<int64_t>(pack) * lanes;
+    Workspace space = state_->borrow();
+    Pack(run, first, std::min(lanes, count - first), space).compute();
+    state_->giveBack(std::move(space));
+  });
+}
+
+std::vector<Sample> Executor::run(std::span<const Sample> samples,
+                                  const LayerObserver& observer) const {
+  const LayerModel& model = state_->model;
+  SampleBlock inputs{samples.size(), Sample(model.inputs.size())};
+  for (const Sample& sample : samples) {
+    requireInputs(model, sample.size());
+  }
+  for (size_t i = 0; i < inputs.data.size(); ++i) {
+    const size_t size = sizeOf(model, model.inputs[i]);
+    inputs.data[i].reserve(samples.size() * size);
+    for (const Sample& sample : samples) {
+      requireValues(model.inputs[i], size, sample[i].size());
+      inputs.data[i].insert(inputs.data[i].end(), sample[i].begin(), sample[i].end());
+    }
+  }
+  SampleBlock outputs;
+  run(inputs, outputs, processorCount(), observer);
+  std::vector<Sample> results(samples.size());
+  for (const std::vector<float>& data : outputs.data) {
+    for (auto next = data.begin(); Sample& result : results) {
+      const int64_t size = std::ssize(data) / std::ssize(results);
+      result.emplace_back(next, next + size);
+      next += size;
+    }
+  }
+  return results;
+}
+
 std::vector<Sample> execute(const LayerModel& model, std::span<const Sample> samples,
                             const ExecuteOptions& options) {
-  return Execution(model, samples).run(options);
+  return Executor(model, options).run(samples);
 }
 
 }  // namespace lamina

@@ -1,77 +1,81 @@
 #pragma once
 
-#include <algorithm>
+#include <functional>
 #include <span>
-#include <vector>
 
-#include "base/parallel.hpp"
 #include "lamina/layers.hpp"
-#include "layers/kernels/arithmetic.hpp"
+#include "layers/kernels/buffer.hpp"
+#include "layers/kernels/rounding.hpp"
+#include "layers/kernels/taps.hpp"
 
-/// The arithmetic of the executor.
+/// The arithmetic of the executor, on a pack of samples at once. A cell of a map is `lanes` floats,
+/// one for each sample. A sequence is held as a map whose channels are the elements of a token.
 namespace lamina::kernels {
 
-using LayerData = std::vector<float>;
-/// One layer's data, for each sample.
-using Batch = std::vector<LayerData>;
-
-/// A thread pays for its start only where there is much to do.
-inline size_t workersFor(int64_t multiplyAdds) {
-  constexpr int64_t kSmallestThreadedWork = int64_t{1} << 23;
-  return multiplyAdds >= kSmallestThreadedWork ? processorCount() : 1;
-}
-
-/// A window's way along one axis. A tap is a position within the window.
-struct WindowAxis {
-  struct Range {
-    int64_t begin;
-    int64_t end;
-  };
-
-  int64_t length = 1;
-  int64_t taps = 1;
-  int64_t stride = 1;
-  int64_t border = 0;
-  int64_t places = 1;
-
-  /// The cell of the source under a tap; outside 0 .. length it is padding.
-  int64_t cell(int64_t place, int64_t tap) const { return place * stride + tap - border; }
-
-  /// The taps that are not on padding.
-  Range tapsAt(int64_t place) const {
-    return {std::max<int64_t>(0, -cell(place, 0)), std::min(taps, length - cell(place, 0))};
-  }
-
-  /// The places at which a tap is not on padding.
-  Range placesOf(int64_t tap) const {
-    const auto firstAtOrAfter = [&](int64_t target) {
-      return std::clamp<int64_t>((target - cell(0, tap) + stride - 1) / stride, 0, places);
-    };
-    return {firstAtOrAfter(0), firstAtOrAfter(length)};
-  }
+/// A thread's memory for what does not outlast a layer.
+struct Scratch {
+  /// For `Taps` and `Filters`.
+  Buffer staged;
+  Buffer panels;
+  /// For the layers that use those.
+  Buffer joined;
+  Buffer inner;
 };
 
-struct WindowAxes {
-  WindowAxis down;
-  WindowAxis across;
+/// One layer's work on one pack. A kernel that is `inPlace` may be given its first source as
+/// result.
+struct Work {
+  int64_t lanes;
+  std::span<const float* const> sources;
+  float* result;
+  /// How many of each sample's tokens are real.
+  std::span<const int64_t> lengths;
+  Scratch& scratch;
 };
 
-Batch convolve(const layer::Convolution& op, const WindowAxes& axes, int64_t channels,
-               const Batch& batch, Rounding rounding);
-Batch fullyConnect(const layer::Dense& op, const Batch& batch, Rounding rounding);
-Batch pool(layer::Pool::Kind kind, const WindowAxes& axes, int64_t channels, const Batch& batch,
-           Rounding rounding);
+/// Holds the layer's weights in the form that its loops want. Any thread may run it.
+struct Kernel {
+  std::function<void(const Work&)> run;
+  bool inPlace = false;
+  /// What is left to do of the layer's activation.
+  Activation activation = Activation::Identity;
+};
 
-/// These take sequences of `tokens`, of which each sample's first `lengths` are real.
-Batch connectTokens(const layer::Dense& op, int64_t tokens, const Batch& batch, Rounding rounding);
-Batch normaliseTokens(const layer::LayerNorm& op, Batch batch, Rounding rounding);
-Batch attend(const layer::Attention& op, int64_t tokens, const Batch& batch,
-             std::span<const int64_t> lengths, Rounding rounding);
+/// What a kernel must know of its layer beyond the operation.
+struct Setting {
+  /// The cells of each source.
+  std::vector<int64_t> sources;
+  /// Of the first source. That of a sequence is its tokens.
+  int64_t area = 1;
+  Activation activation = Activation::Identity;
+  Rounding rounding = Rounding::Separate;
+
+  int64_t channels() const { return sources.front() / area; }
+  bool rectifies() const { return activation == Activation::Relu; }
+  /// For a kernel whose loops apply a relu themselves.
+  Activation besidesRelu() const { return rectifies() ? Activation::Identity : activation; }
+};
+
+Kernel convolution(const layer::Convolution& op, const WindowAxes& axes, const Setting& setting);
+Kernel pool(layer::Pool::Kind kind, const WindowAxes& axes, const Setting& setting);
+Kernel dense(const layer::Dense& op, const Setting& setting);
+
+Kernel input(const layer::Input& op, const Setting& setting);
+Kernel batchNorm(const layer::BatchNorm& op, const Setting& setting);
+Kernel layerNorm(const layer::LayerNorm& op, const Setting& setting);
+Kernel residual(const Setting& setting);
+Kernel scale(const Setting& setting);
+/// Of one source, it passes that on.
+Kernel concat(const Setting& setting);
+
+Kernel attention(const layer::Attention& op, const Setting& setting);
 /// Its tokens beyond the length are zeros.
-Batch recur(const layer::Recurrent& op, Activation activation, int64_t tokens, const Batch& batch,
-            std::span<const int64_t> lengths);
+Kernel recurrence(const layer::Recurrent& op, const Setting& setting);
 
-/// Softmax goes over the channels, which lie `area` elements apart.
-void activate(Activation activation, int64_t area, std::span<float> data);
+/// Copies the sources, of so many cells each, one behind the other.
+void concatenate(const Work& work, std::span<const int64_t> cells, float* to);
+
+/// Softmax goes over the channels.
+void activate(Activation activation, int64_t channels, std::span<float> data);
 
 }  // namespace lamina::kernels

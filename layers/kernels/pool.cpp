@@ -1,4 +1,4 @@
-#include <cmath>
+#include <algorithm>
 #include <limits>
 
 #include "layers/kernels/kernels.hpp"
@@ -6,60 +6,74 @@
 namespace lamina::kernels {
 namespace {
 
-struct Maximum {
-  float largest = -std::numeric_limits<float>::infinity();
-
-  /// A NaN wins, so that it cannot hide from verification.
-  void add(float value) { largest = std::isnan(value) ? value : std::max(largest, value); }
-  float result(float /*count*/, Rounding /*rounding*/) const { return largest; }
-};
-
-struct Mean {
-  Sum sum;
-
-  void add(float value) { sum.add(value); }
-  float result(float count, Rounding rounding) const {
-    return rounding == Rounding::Fused ? sum.total() * (1 / count) : sum.total() / count;
-  }
-};
-
 /// Padding takes no part.
-template <class Reduction>
-LayerData reduce(const WindowAxes& axes, int64_t channels, std::span<const float> data,
-                 Rounding rounding) {
-  const auto& [down, across] = axes;
-  LayerData result;
-  result.reserve(channels * down.places * across.places);
-  for (int64_t channel = 0; channel < channels; ++channel) {
-    for (int64_t y = 0; y < down.places; ++y) {
-      const WindowAxis::Range ys = down.tapsAt(y);
-      for (int64_t x = 0; x < across.places; ++x) {
-        const WindowAxis::Range xs = across.tapsAt(x);
-        Reduction reduction;
-        for (int64_t tapY = ys.begin; tapY < ys.end; ++tapY) {
-          const int64_t line = (channel * down.length + down.cell(y, tapY)) * across.length;
-          for (int64_t tapX = xs.begin; tapX < xs.end; ++tapX) {
-            reduction.add(data[line + across.cell(x, tapX)]);
-          }
-        }
-        const int64_t count = (ys.end - ys.begin) * (xs.end - xs.begin);
-        result.push_back(reduction.result(static_cast<float>(count), rounding));
+class Pool {
+ public:
+  Pool(layer::Pool::Kind kind, const WindowAxes& axes, const Setting& setting)
+      : isMean_(kind == layer::Pool::Kind::Mean),
+        rounding_(setting.rounding),
+        channels_(setting.channels()),
+        taps_(axes, channels_) {
+    for (const uint32_t offset : taps_.offsets(1)) {
+      terms_.push_back({1, offset});
+    }
+    for (int64_t y = 0; isMean_ && y < axes.down.places; ++y) {
+      for (int64_t x = 0; x < axes.across.places; ++x) {
+        counts_.push_back(static_cast<float>(axes.down.tapsInside(y) * axes.across.tapsInside(x)));
       }
     }
   }
-  return result;
-}
+
+  void operator()(const Work& work) const {
+    const float neutral = isMean_ ? 0 : -std::numeric_limits<float>::infinity();
+    const TermList window{0, neutral, std::ssize(terms_)};
+    const Sums sums{
+        .lists = &window,
+        .listCount = 1,
+        .terms = terms_.data(),
+        .repeats = channels_,
+        .sourceStep = taps_.cellsOfChannel(),
+        .runs = taps_.runs(),
+        .lanes = work.lanes,
+        .source = taps_.staged(work.sources[0], work.lanes, neutral, work.scratch.staged),
+        .result = work.result};
+    if (isMean_) {
+      loops().addTerms(sums, Rounding::Separate);
+      divide(work);
+    } else {
+      loops().takeLargest(sums);
+    }
+  }
+
+ private:
+  void divide(const Work& work) const {
+    const int64_t plane = std::ssize(counts_) * work.lanes;
+    float* operands = work.scratch.inner.hold(plane);
+    for (float* to = operands; const float count : counts_) {
+      to = std::fill_n(to, work.lanes, rounding_ == Rounding::Fused ? 1 / count : count);
+    }
+    for (float* sums = work.result; sums != work.result + channels_ * plane; sums += plane) {
+      if (rounding_ == Rounding::Fused) {
+        std::transform(sums, sums + plane, operands, sums, std::multiplies());
+      } else {
+        std::transform(sums, sums + plane, operands, sums, std::divides());
+      }
+    }
+  }
+
+  bool isMean_;
+  Rounding rounding_;
+  int64_t channels_;
+  Taps taps_;
+  std::vector<Term> terms_;
+  /// Of the cells of a mean, at each place.
+  std::vector<float> counts_;
+};
 
 }  // namespace
 
-Batch pool(layer::Pool::Kind kind, const WindowAxes& axes, int64_t channels, const Batch& batch,
-           Rounding rounding) {
-  const auto reduction = kind == layer::Pool::Kind::Max ? reduce<Maximum> : reduce<Mean>;
-  Batch result;
-  for (const LayerData& data : batch) {
-    result.push_back(reduction(axes, channels, data, rounding));
-  }
-  return result;
+Kernel pool(layer::Pool::Kind kind, const WindowAxes& axes, const Setting& setting) {
+  return {Pool(kind, axes, setting), false, setting.activation};
 }
 
 }  // namespace lamina::kernels

@@ -2,9 +2,13 @@
 
 #include <gmock/gmock.h>
 
+#include <atomic>
+#include <bit>
 #include <cmath>
+#include <numeric>
 
 #include "lamina/error.hpp"
+#include "layers/execution_plan.hpp"
 #include "tests/layers/models.hpp"
 
 namespace lamina {
@@ -169,19 +173,140 @@ Floats convolveByDefinition(const layer::Convolution& op, const MapShape& in, co
   return result;
 }
 
-TEST(Executor, GivesTheSameResultsWhenSamplesAreSharedAmongThreads) {
-  const MapShape shape{16, 32, 32};
-  const layer::Convolution op{
-      {{3, 3}, {1, 1}, Extent{1, 1}}, 1, matrixOf(64, Floats(size_t{64} * 144, 1))};
-  Net net;
-  net.add("y", layer::Segmentation{}, {net.add("op", op, {net.input("x", shape)})});
-  std::vector<Sample> samples;
-  for (const float value : {1.0F, 2.0F, 3.0F}) {
-    samples.push_back({Floats(shape.size(), value)});
+/// Bits, so that NaN equals NaN.
+std::vector<uint32_t> bitsOf(std::span<const float> values) {
+  std::vector<uint32_t> bits(values.size());
+  std::ranges::transform(values, bits.begin(), [](float value) {
+    return std::isnan(value) ? UINT32_MAX : std::bit_cast<uint32_t>(value);
+  });
+  return bits;
+}
+
+/// Some rows keep only every fortieth weight.
+Matrix partlySparse(int64_t rows, int64_t columns) {
+  Floats weights = noise(rows * columns);
+  for (int64_t i = 0; i < rows * columns; ++i) {
+    const int64_t row = i / columns;
+    weights[i] *= i % (row < rows / 2 || row % 5 == 0 ? 40 : 1) == 0 ? 1.0F : 0.0F;
   }
-  const std::vector<Sample> results = execute(net, samples);
-  for (size_t i = 0; i < samples.size(); ++i) {
-    EXPECT_EQ(results[i][0], run(op, shape, samples[i][0]));
+  return matrixOf(rows, weights);
+}
+
+TEST(Executor, GivesASampleTheSameBitsWhateverItsNeighboursAndTheThreads) {
+  Net net = everyLayer();
+  const layer::Convolution wide{{{3, 3}, {1, 1}, Extent{1, 1}}, 1, partlySparse(40, 27), noise(40)};
+  const auto conv = net.add("wide", wide, {net.id("image")}, Sigmoid);
+  net.add("long", layer::Output{layer::Dense{partlySparse(50, int64_t{40} * 48)}}, {conv});
+  constexpr size_t kCount = 203;
+  constexpr size_t kSize = 144;
+  SampleBlock all{kCount, {noise(kCount * kSize)}};
+  all.data[0][5 * kSize] = INFINITY;
+  all.data[0][70 * kSize + 9] = NAN;
+  for (const Rounding rounding : {Rounding::Separate, Rounding::Fused}) {
+    const Executor executor(net, {.rounding = rounding});
+    Sample alone(net.outputs.size());
+    for (auto next = all.data[0].begin(); next != all.data[0].end(); next += kSize) {
+      SampleBlock one;
+      executor.run({1, {Floats(next, next + kSize)}}, one);
+      for (size_t i = 0; i < alone.size(); ++i) {
+        alone[i].insert(alone[i].end(), one.data[i].begin(), one.data[i].end());
+      }
+    }
+    for (const size_t workers : {1, 2, 5}) {
+      SampleBlock together;
+      executor.run(all, together, workers);
+      for (size_t i = 0; i < alone.size(); ++i) {
+        EXPECT_TRUE(bitsOf(together.data[i]) == bitsOf(alone[i])) << workers << ' ' << i;
+      }
+    }
+  }
+}
+
+TEST(Executor, ReadsTheWeightsOnce) {
+  std::atomic<int> reads = 0;
+  const Matrix kernel(1, 2, [&](int64_t, std::span<float> row) {
+    ++reads;
+    row[1] = 3;
+  });
+  Net net;
+  net.add("y", layer::Output{layer::Dense{kernel}}, {net.input("x", {2})});
+  const Executor executor(net);
+  for (const float x : {1.0F, 2.0F}) {
+    EXPECT_THAT(executor.run(std::vector<Sample>{{{7, x}}})[0][0], ElementsAre(3 * x));
+  }
+  EXPECT_EQ(reads, 1);
+}
+
+TEST(Executor, ReusesThePlaceOfAResultThatIsReadNoMore) {
+  Net net;
+  LayerId last = net.input("x", {64});
+  for (int i = 0; i < 100; ++i) {
+    const LayerId branch = net.add("fc", layer::Dense{Matrix::identity(64)}, {last});
+    last = net.add("sum", layer::Residual{}, {last, branch});
+  }
+  net.add("y", layer::Output{}, {last});
+  EXPECT_EQ(ExecutionPlan(net, Rounding::Separate, false).arenaCells, 2 * 64);
+  EXPECT_THAT(execute(net, std::vector<Sample>{{Floats(64, 1)}})[0][0], testing::Each(0x1p100F));
+}
+
+/// Padding takes no part.
+Floats poolByDefinition(const layer::Pool& op, const Window& window, const MapShape& in,
+                        const Floats& data) {
+  const Extent out = placesOf(window, in);
+  const Extent pad = borderOf(window, in).begin;
+  Floats result;
+  for (int64_t cell = 0; cell < in.channels * out.area(); ++cell) {
+    Floats under;
+    for (int64_t tap = 0; tap < window.size.area(); ++tap) {
+      const int64_t y = cell / out.width % out.height * window.stride.height +
+                        tap / window.size.width - pad.height;
+      const int64_t x =
+          cell % out.width * window.stride.width + tap % window.size.width - pad.width;
+      if (y >= 0 && y < in.height && x >= 0 && x < in.width) {
+        under.push_back(data[(cell / out.area() * in.height + y) * in.width + x]);
+      }
+    }
+    result.push_back(op.kind == Kind::Max ? std::ranges::max(under)
+                                          : std::reduce(under.begin(), under.end()) /
+                                                static_cast<float>(under.size()));
+  }
+  return result;
+}
+
+TEST(Executor, SlidesRandomWindowsAsTheDefinitionsSay) {
+  std::mt19937 random(1);
+  const auto among = [&](std::initializer_list<int64_t> choices) {
+    return choices.begin()[random() % choices.size()];
+  };
+  for (int trial = 0; trial < 400; ++trial) {
+    const int64_t groups = among({1, 1, 2});
+    const MapShape in{groups * among({1, 3}), among({1, 1, 2, 6}), among({1, 2, 6, 12, 40})};
+    Window window{{among({1, 1, 2, 3, in.height}), among({1, 1, 2, 3, 11, in.width})}};
+    window.stride = {among({1, 1, 2, window.size.height}), among({1, 1, 3, window.size.width})};
+    window.padding = Extent{among({0, window.size.height / 2}), among({0, window.size.width / 2})};
+    if (trial % 5 == 0 || std::min(placesOf(window, in).height, placesOf(window, in).width) < 1) {
+      window.padding.reset();
+    }
+    const int64_t filters = groups * among({1, 2, 7});
+    const int64_t depth = in.channels / groups * window.size.area();
+    const layer::Convolution convolution{window, groups, partlySparse(filters, depth),
+                                         noise(filters)};
+    const layer::Pool pool{trial % 2 == 0 ? Kind::Max : Kind::Mean, window};
+    Net net;
+    const LayerId x = net.input("x", in);
+    net.add("a", layer::Segmentation{}, {net.add("convolution", convolution, {x})});
+    net.add("b", layer::Segmentation{}, {net.add("pool", pool, {x})});
+    std::vector<Sample> samples(among({1, 1, 3, 9}), {noise(in.size(), 2)});
+    Floats& data = samples.back()[0] = noise(in.size(), trial);
+    if (trial % 3 == 0) {
+      data[random() % data.size()] = INFINITY;
+    }
+    const Sample results = execute(net, samples).back();
+    const auto near = [](const Floats& wanted) {
+      return Pointwise(testing::NanSensitiveFloatNear(1e-4), wanted);
+    };
+    ASSERT_THAT(results[0], near(convolveByDefinition(convolution, in, data))) << trial;
+    ASSERT_THAT(results[1], near(poolByDefinition(pool, window, in, data))) << trial;
   }
 }
 

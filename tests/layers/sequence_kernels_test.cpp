@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "layers/executor.hpp"
-#include "layers/kernels/steps.hpp"
 #include "tests/base/scratch_folder.hpp"
 #include "tests/layers/models.hpp"
 
@@ -200,37 +199,6 @@ TEST(Recurrent, KeepsItsActivationsAccurateFromTinyToHuge) {
     EXPECT_TRUE(std::isnan(
         execute(around(op, activation, 1, 1), std::vector<Sample>{{{NAN}, {1}}})[0][0][0]));
   }
-}
-
-TEST(Recurrent, HasTheSameLoopsForAProcessorWithoutWideVectors) {
-  const auto resultsOf = [](const kernels::StepLoops& loops) {
-    constexpr int64_t rows = 7;
-    constexpr int64_t width = kernels::kWidestVector;
-    std::vector<float> gates = noise(rows * 4 * width, 1);
-    std::vector<float> states = noise(rows * width, 2);
-    std::vector<float> memory = noise(rows * width, 3);
-    const std::vector<float> panels = noise(4 * width * width, 4);
-    loops.multiply({rows,
-                    width,
-                    4 * width / kernels::kPanelWidth,
-                    {states.data(), width},
-                    panels.data(),
-                    {gates.data(), 4 * width},
-                    {gates.data(), 4 * width}});
-    const kernels::CellStep step{
-        rows, width, {gates.data(), 4 * width}, states.data(), memory.data()};
-    Reals all(gates.begin(), gates.end());
-    for (const auto loop : {loops.stepLstm, loops.resetGru, loops.stepGru}) {
-      loop(step);
-      all.insert(all.end(), states.begin(), states.end());
-      all.insert(all.end(), memory.begin(), memory.end());
-    }
-    loops.stepPlain(step, Tanh);
-    all.insert(all.end(), states.begin(), states.end());
-    return all;
-  };
-  EXPECT_THAT(resultsOf(kernels::kPlainStepLoops),
-              Pointwise(DoubleNear(1e-6), resultsOf(kernels::stepLoops())));
 }
 
 TEST(Attention, HidesTheKeysBeyondTheLength) {
