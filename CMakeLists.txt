@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.28)
-project(lamina VERSION 0.2.0 LANGUAGES C CXX
+project(lamina VERSION 0.3.0 LANGUAGES C CXX
   DESCRIPTION "Converts ONNX models exactly to the layers of SAS Viya's deepLearn")
 
 option(LAMINA_BUILD_TESTS "Build the tests and samples" ${PROJECT_IS_TOP_LEVEL})
@@ -65,7 +65,8 @@ function(lamina_unite target)
     foreach(source IN LISTS sources)
       cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE folder)
       cmake_path(GET folder PARENT_PATH folder)
-      string(MAKE_C_IDENTIFIER ${folder} group)
+      string(REGEX MATCH "_test[.]cpp$" kind ${source})
+      string(MAKE_C_IDENTIFIER ${folder}${kind} group)
       set_property(SOURCE ${source} PROPERTY UNITY_GROUP ${group})
     endforeach()
   endif()

@@ -10,17 +10,17 @@ target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(test_support
   PUBLIC GTest::gtest_main GTest::gmock rapidcheck_gtest fmt::fmt nlohmann_json::nlohmann_json
   PRIVATE lamina_converters ONNX::onnx protobuf::libprotobuf)
-lamina_precompile(test_support <gmock/gmock.h>)
+lamina_unite(test_support)
 
-# One executable for each folder, linked to no more than the library that it tests. Its files are
-# compiled apart: the helpers of tests convert so freely that one file's could take another's calls.
+# One executable for each folder, linked to no more than the library that it tests. Each file of
+# tests has a namespace of its name: helpers convert so freely that they could take another's calls.
 function(lamina_tests folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   add_executable(${folder}_tests ${sources})
   target_include_directories(${folder}_tests PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(${folder}_tests PRIVATE
     GTest::gtest_main GTest::gmock rapidcheck_gtest fmt::fmt nlohmann_json::nlohmann_json ${ARGN})
-  lamina_precompile(${folder}_tests <gmock/gmock.h>)
+  lamina_unite(${folder}_tests)
   add_test(NAME ${folder} COMMAND ${folder}_tests --gtest_brief=1)
   set_tests_properties(${folder} PROPERTIES ENVIRONMENT LAMINA_CHECK_PASSES=1)
 endfunction()
@@ -29,6 +29,7 @@ lamina_tests(base lamina_base)
 lamina_tests(weights lamina_weights hdf5_cpp-shared hdf5-shared)
 lamina_tests(layers lamina_layers)
 lamina_tests(converters test_support lamina_converters ONNX::onnx protobuf::libprotobuf)
+lamina_precompile(converters_tests <gmock/gmock.h>)
 lamina_tests(sdk test_support lamina_sdk ONNX::onnx protobuf::libprotobuf)
 
 find_package(Python3 REQUIRED COMPONENTS Interpreter)

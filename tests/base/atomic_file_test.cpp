@@ -9,7 +9,7 @@
 
 #include "tests/base/scratch_folder.hpp"
 
-namespace lamina {
+namespace lamina::atomic_file_test {
 namespace {
 
 using testing::ElementsAre;
@@ -135,4 +135,4 @@ TEST(AtomicFile, LeavesTheProgramItsSignals) {
 }
 
 }  // namespace
-}  // namespace lamina
+}  // namespace lamina::atomic_file_test

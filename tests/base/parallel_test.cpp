@@ -8,7 +8,7 @@
 
 #include "lamina/error.hpp"
 
-namespace lamina {
+namespace lamina::parallel_test {
 namespace {
 
 TEST(Parallel, RunsEachTaskOnce) {
@@ -32,4 +32,4 @@ TEST(Parallel, PassesOnTheErrorOfTheLowestIndex) {
 }
 
 }  // namespace
-}  // namespace lamina
+}  // namespace lamina::parallel_test

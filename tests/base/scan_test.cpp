@@ -8,7 +8,7 @@
 
 #include "base/scan_loops.hpp"
 
-namespace lamina {
+namespace lamina::scan_test {
 namespace {
 
 TEST(Scans, FindAValueThatIsNotFiniteAtAnyPosition) {
@@ -33,4 +33,4 @@ TEST(Scans, HashAlikeOnEveryProcessor) {
 }
 
 }  // namespace
-}  // namespace lamina
+}  // namespace lamina::scan_test

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest-spi.h>
 
-namespace lamina::test {
+namespace lamina::test::harness_test {
 namespace {
 
 TEST(Harness, FailsAWayOutThatLeadsNowhere) {
@@ -17,4 +17,4 @@ TEST(Harness, FailsAWayOutThatLeadsNowhere) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::harness_test

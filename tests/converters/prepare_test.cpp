@@ -4,7 +4,7 @@
 #include "converters/folding/simplify.hpp"
 #include "tests/converters/prepared.hpp"
 
-namespace lamina::test {
+namespace lamina::test::prepare_test {
 namespace {
 
 using testing::AllOf;
@@ -204,4 +204,4 @@ TEST(Functions, MustMeanTheSameInTheModelsOpset) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::prepare_test

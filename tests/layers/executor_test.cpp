@@ -11,7 +11,7 @@
 #include "layers/execution_plan.hpp"
 #include "tests/layers/models.hpp"
 
-namespace lamina {
+namespace lamina::executor_test {
 namespace {
 
 using enum Activation;
@@ -363,4 +363,4 @@ TEST(TensorView, ReordersBothWays) {
 }
 
 }  // namespace
-}  // namespace lamina
+}  // namespace lamina::executor_test

@@ -14,7 +14,7 @@
 #include "tests/layers/models.hpp"
 #include "weights/weights_file.hpp"
 
-namespace lamina {
+namespace lamina::files_test {
 namespace {
 
 using testing::ElementsAre;
@@ -331,4 +331,4 @@ TEST_F(Files, MayBeWrittenAndReadFromSeveralThreads) {
 }
 
 }  // namespace
-}  // namespace lamina
+}  // namespace lamina::files_test

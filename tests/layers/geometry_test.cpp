@@ -8,7 +8,7 @@
 #include "layers/profile.hpp"
 #include "tests/layers/models.hpp"
 
-namespace lamina {
+namespace lamina::geometry_test {
 namespace {
 
 using enum Activation;
@@ -274,4 +274,4 @@ TEST(Legality, AcceptsTheLimitsAndOtherFactorsOfTheSameOrder) {
 }
 
 }  // namespace
-}  // namespace lamina
+}  // namespace lamina::geometry_test

@@ -6,7 +6,7 @@
 
 #include "tests/base/scratch_folder.hpp"
 
-namespace lamina {
+namespace lamina::lengths_test {
 namespace {
 
 using enum Binding::Length;
@@ -53,4 +53,4 @@ TEST(Lengths, ThatTheServerCannotTakeAreRejectedWithAWayOut) {
 }
 
 }  // namespace
-}  // namespace lamina
+}  // namespace lamina::lengths_test

@@ -8,7 +8,7 @@
 
 #include "tests/layers/models.hpp"
 
-namespace lamina::kernels {
+namespace lamina::kernels::loops_test {
 namespace {
 
 using enum Activation;
@@ -101,4 +101,4 @@ TEST(Loops, AreTheSameForAProcessorWithoutWideVectors) {
 }
 
 }  // namespace
-}  // namespace lamina::kernels
+}  // namespace lamina::kernels::loops_test

@@ -6,7 +6,7 @@
 #include "tests/base/scratch_folder.hpp"
 #include "tests/layers/models.hpp"
 
-namespace lamina {
+namespace lamina::sequence_kernels_test {
 namespace {
 
 using enum Activation;
@@ -267,4 +267,4 @@ TEST(Sequences, AreNotRunWithAMaskThatHasAGap) {
 }
 
 }  // namespace
-}  // namespace lamina
+}  // namespace lamina::sequence_kernels_test

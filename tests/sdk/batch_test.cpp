@@ -4,7 +4,7 @@
 
 #include "sdk/batch/model_flags.hpp"
 
-namespace lamina {
+namespace lamina::batch_test {
 namespace {
 
 using testing::HasSubstr;
@@ -25,4 +25,4 @@ TEST(Batch, RejectsAnUnknownOrRepeatedOption) {
 }
 
 }  // namespace
-}  // namespace lamina
+}  // namespace lamina::batch_test

@@ -18,7 +18,7 @@
 #include "tests/sdk/random_graph.hpp"
 #include "tests/support/setting.hpp"
 
-namespace lamina::test {
+namespace lamina::test::cancelling_moves_test {
 namespace {
 
 /// Puts moves that cancel between a tensor and its readers.
@@ -155,4 +155,4 @@ TEST(CancellingMoves, ChangeNoBit) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::cancelling_moves_test

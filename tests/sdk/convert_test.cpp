@@ -9,7 +9,7 @@
 
 #include "tests/support/model_builder.hpp"
 
-namespace lamina::test {
+namespace lamina::test::convert_test {
 namespace {
 
 using ::testing::ElementsAre;
@@ -99,4 +99,4 @@ TEST_F(Sdk, WorksOnSeveralThreads) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::convert_test

@@ -10,7 +10,7 @@
 #include "tests/base/scratch_folder.hpp"
 #include "tests/support/model_builder.hpp"
 
-namespace lamina::test {
+namespace lamina::test::export_test {
 namespace {
 
 TEST(Export, AnUntrainedOutputComesFromTheTable) {
@@ -48,4 +48,4 @@ TEST(Export, ReadsNoKernel) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::export_test

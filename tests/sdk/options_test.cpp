@@ -2,7 +2,7 @@
 
 #include "sdk/options/table.hpp"
 
-namespace lamina {
+namespace lamina::options_test {
 namespace {
 
 using testing::HasSubstr;
@@ -33,4 +33,4 @@ TEST(Options, RejectTheWrongNumberOrKindOfValues) {
 }
 
 }  // namespace
-}  // namespace lamina
+}  // namespace lamina::options_test

@@ -9,7 +9,7 @@
 #include "sdk/report/error_plot.hpp"
 #include "sdk/report/graphviz.hpp"
 
-namespace lamina::report {
+namespace lamina::report::pictures_test {
 namespace {
 
 using ::testing::AllOf;
@@ -59,4 +59,4 @@ TEST(Pictures, PlotKeepsTheOneBadLayerOfManyAndPlacesZeroAndInfinity) {
 }
 
 }  // namespace
-}  // namespace lamina::report
+}  // namespace lamina::report::pictures_test

@@ -11,7 +11,7 @@
 #include "layers/legality.hpp"
 #include "tests/support/setting.hpp"
 
-namespace lamina::test {
+namespace lamina::test::random_graph_test {
 namespace {
 
 /// Fails the test unless the model is converted exactly or refused; says which.
@@ -72,4 +72,4 @@ TEST(RandomGraphs, AreExactOrRefused) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::random_graph_test

@@ -9,7 +9,7 @@
 #include "tests/base/scratch_folder.hpp"
 #include "tests/layers/models.hpp"
 
-namespace lamina::test {
+namespace lamina::test::score_test {
 namespace {
 
 using ::testing::_;
@@ -174,4 +174,4 @@ TEST(Score, RejectsAnUnknownInput) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::score_test

@@ -7,7 +7,7 @@
 
 #include "tests/sdk/verify_pairs.hpp"
 
-namespace lamina::test {
+namespace lamina::test::verify_jumps_test {
 namespace {
 
 using ::testing::Contains;
@@ -247,4 +247,4 @@ TEST(VerifyJumps, AStepOfAQuantisedModelSpreadsButHidesNoFault) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::verify_jumps_test

@@ -7,7 +7,7 @@
 #include "tests/sdk/verify_forest.hpp"
 #include "tests/sdk/verify_pairs.hpp"
 
-namespace lamina::test {
+namespace lamina::test::verify_leaves_test {
 namespace {
 
 /// Those reached, then all.
@@ -170,4 +170,4 @@ TEST(VerifyLeaves, GivenSamplesAreCountedToo) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::verify_leaves_test

@@ -11,7 +11,7 @@
 #include "tests/sdk/verify_forest.hpp"
 #include "tests/support/model_builder.hpp"
 
-namespace lamina::test {
+namespace lamina::test::verify_mutation_test {
 namespace {
 
 std::string dense(ModelBuilder& m, const std::string& x, int64_t in, int64_t out) {
@@ -158,4 +158,4 @@ TEST(MutatedTrees, ThresholdsThatAreALastDigitOffAreSeen) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::verify_mutation_test

@@ -9,7 +9,7 @@
 #include "sdk/verify/reference.hpp"
 #include "tests/sdk/verify_pairs.hpp"
 
-namespace lamina::test {
+namespace lamina::test::verify_rounding_test {
 namespace {
 
 using ::testing::HasSubstr;
@@ -265,4 +265,4 @@ TEST(VerifyWholeNumbers, SamplesKeepToTheBindingsRange) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::verify_rounding_test

@@ -10,7 +10,7 @@
 #include "tests/support/model_builder.hpp"
 #include "weights/npy.hpp"
 
-namespace lamina::test {
+namespace lamina::test::verify_test {
 namespace {
 
 using ::testing::Contains;
@@ -298,4 +298,4 @@ TEST(Verify, HoldsTheScoresAgainstPredictions) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::verify_test

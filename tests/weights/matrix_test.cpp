@@ -8,7 +8,7 @@
 
 #include "lamina/error.hpp"
 
-namespace lamina {
+namespace lamina::matrix_test {
 namespace {
 
 using Rows = std::vector<std::vector<float>>;
@@ -186,4 +186,4 @@ TEST(Matrix, RejectsArgumentsOfTheWrongSize) {
 }
 
 }  // namespace
-}  // namespace lamina
+}  // namespace lamina::matrix_test

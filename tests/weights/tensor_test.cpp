@@ -10,7 +10,7 @@
 #include "tests/base/scratch_folder.hpp"
 #include "weights/npy.hpp"
 
-namespace lamina {
+namespace lamina::tensor_test {
 namespace {
 
 using namespace std::string_literals;
@@ -125,4 +125,4 @@ TEST(Npy, NamesWhatIsWrong) {
 }
 
 }  // namespace
-}  // namespace lamina
+}  // namespace lamina::tensor_test

@@ -7,7 +7,7 @@
 #include "converters/constants/lazy_tensors.hpp"
 #include "tests/converters/prepared.hpp"
 
-namespace lamina::test {
+namespace lamina::test::fold_test {
 namespace {
 
 using testing::ElementsAre;
@@ -211,4 +211,4 @@ TEST(MatrixOf, ReadsTheOriginalWhenATransposeIsUndone) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::fold_test

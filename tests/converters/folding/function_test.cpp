@@ -1,7 +1,7 @@
 #include "lamina/onnx.hpp"
 #include "tests/converters/harness.hpp"
 
-namespace lamina::test {
+namespace lamina::test::function_test {
 namespace {
 
 /// A protobuf field of under 128 bytes. Fields appended to a message become part of it.
@@ -34,4 +34,4 @@ TEST(LocalFunction, IsLoweredAndRefusedUnderTheNameOfItsCall) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::function_test

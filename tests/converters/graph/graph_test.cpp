@@ -8,7 +8,7 @@
 #include "lamina/onnx.hpp"
 #include "tests/support/model_builder.hpp"
 
-namespace lamina::test {
+namespace lamina::test::graph_test {
 namespace {
 
 using testing::ElementsAre;
@@ -214,4 +214,4 @@ TEST(Graph, KeepsReadersInOrderThroughCrowdedEdits) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::graph_test

@@ -4,7 +4,7 @@
 
 #include "lamina/error.hpp"
 
-namespace lamina::test {
+namespace lamina::test::pattern_test {
 namespace {
 
 using testing::ElementsAre;
@@ -128,4 +128,4 @@ TEST(Transform, RewritesEligibleMatchesAndSkipsRemovedNodes) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::pattern_test

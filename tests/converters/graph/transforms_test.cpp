@@ -7,7 +7,7 @@
 
 #include "tests/support/model_builder.hpp"
 
-namespace lamina::test {
+namespace lamina::test::transforms_test {
 namespace {
 
 using testing::Each;
@@ -221,4 +221,4 @@ TEST(FuseMulAddIntoBatchNorm, SkipsWhatWouldChangeTheResult) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::transforms_test

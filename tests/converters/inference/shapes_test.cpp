@@ -5,7 +5,7 @@
 
 #include "tests/converters/prepared.hpp"
 
-namespace lamina::test {
+namespace lamina::test::shapes_test {
 namespace {
 
 void expectShapeOfRuntime(const Graph& model) {
@@ -87,4 +87,4 @@ TEST(Shapes, OfOldAndForeignOperatorsAreThoseOfOnnxRuntime) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::shapes_test

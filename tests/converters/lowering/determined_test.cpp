@@ -19,7 +19,7 @@
 #include "tests/converters/lowering/determined_chain.hpp"
 #include "tests/support/setting.hpp"
 
-namespace lamina::test {
+namespace lamina::test::determined_test {
 namespace {
 
 using ::testing::Contains;
@@ -297,4 +297,4 @@ TEST(Determined, RandomChainsGiveTheBitsOfOnnxRuntime) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::determined_test

@@ -1,7 +1,7 @@
 #include "converters/convert.hpp"
 #include "tests/converters/harness.hpp"
 
-namespace lamina::test {
+namespace lamina::test::fusion_test {
 namespace {
 
 Expr picture() { return input({1, 3, 6, 7}); }
@@ -132,4 +132,4 @@ TEST(LayerNames, StayUniqueWhereNumbersPushOutWhatTellsThemApart) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::fusion_test

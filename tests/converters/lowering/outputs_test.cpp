@@ -1,6 +1,6 @@
 #include "tests/converters/harness.hpp"
 
-namespace lamina::test {
+namespace lamina::test::outputs_test {
 namespace {
 
 const Names& fourLabels() {
@@ -102,4 +102,4 @@ TEST(Outputs, InOnnxOrderNoMapIsPermuted) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::outputs_test

@@ -1,6 +1,6 @@
 #include "tests/converters/harness.hpp"
 
-namespace lamina::test {
+namespace lamina::test::refusal_test {
 namespace {
 
 Names nodesOf(const std::vector<Obstacle>& found) {
@@ -112,4 +112,4 @@ TEST(Refusal, OfAnAxisPastTheLimitIsQuick) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::refusal_test

@@ -6,7 +6,7 @@
 #include "layers/executor.hpp"
 #include "tests/converters/table_harness.hpp"
 
-namespace lamina::test {
+namespace lamina::test::columns_test {
 namespace {
 
 using testing::ElementsAre;
@@ -234,4 +234,4 @@ TEST(Classes, MayBePickedByArgMax) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::columns_test

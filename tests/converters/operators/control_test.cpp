@@ -6,7 +6,7 @@
 #include "tests/converters/harness.hpp"
 #include "tests/support/text_model.hpp"
 
-namespace lamina::test {
+namespace lamina::test::control_test {
 namespace {
 
 using testing::HasSubstr;
@@ -252,4 +252,4 @@ TEST(FunctionBodies, AndLoopsStayForTheGraphTools) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::control_test

@@ -1,6 +1,6 @@
 #include "tests/converters/harness.hpp"
 
-namespace lamina::test {
+namespace lamina::test::dense_test {
 namespace {
 
 TEST(Gemm, EveryAttribute) {
@@ -124,4 +124,4 @@ TEST(Quantisation, OfActivationsCanBeDropped) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::dense_test

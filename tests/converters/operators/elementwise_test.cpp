@@ -4,7 +4,7 @@
 #include "converters/program/facts.hpp"
 #include "tests/converters/harness.hpp"
 
-namespace lamina::test {
+namespace lamina::test::elementwise_test {
 namespace {
 
 constexpr float kLargest = std::numeric_limits<float>::max();
@@ -254,4 +254,4 @@ TEST(Opset6, LinesTheSecondOperandUpWithItsAxis) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::elementwise_test

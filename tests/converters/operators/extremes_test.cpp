@@ -3,7 +3,7 @@
 
 #include "tests/converters/harness.hpp"
 
-namespace lamina::test {
+namespace lamina::test::extremes_test {
 namespace {
 
 constexpr float kInf = std::numeric_limits<float>::infinity();
@@ -132,4 +132,4 @@ TEST(Extremes, AnOperatorOfAnotherDomainIsNotOnnxs) {
 
 }  // namespace
 
-}  // namespace lamina::test
+}  // namespace lamina::test::extremes_test

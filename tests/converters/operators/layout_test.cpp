@@ -4,7 +4,7 @@
 
 #include "tests/converters/harness.hpp"
 
-namespace lamina::test {
+namespace lamina::test::layout_test {
 namespace {
 
 Expr map() { return input({1, 4, 6, 5}); }
@@ -184,4 +184,4 @@ TEST(Pad, OnlyZerosJoinTheWindowAfterThem) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::layout_test

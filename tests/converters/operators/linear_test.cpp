@@ -4,7 +4,7 @@
 
 #include "tests/converters/harness.hpp"
 
-namespace lamina::test {
+namespace lamina::test::linear_test {
 namespace {
 
 Expr indices(const Shape& shape, const Ints& values) { return Tensor::ofIntegers(shape, values); }
@@ -349,4 +349,4 @@ TEST(LongAxes, TooManyGeneratedWeightsAreRefusedOnce) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::linear_test

@@ -4,7 +4,7 @@
 #include "converters/program/facts.hpp"
 #include "tests/converters/harness.hpp"
 
-namespace lamina::test {
+namespace lamina::test::norm_test {
 namespace {
 
 Expr meanOfLast(const Expr& x) { return op("ReduceMean", {x}, {{"axes", Ints{-1}}}); }
@@ -188,4 +188,4 @@ TEST(Crop, ByBorderOrBySize) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::norm_test

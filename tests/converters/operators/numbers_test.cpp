@@ -4,7 +4,7 @@
 #include "converters/convert.hpp"
 #include "tests/converters/harness.hpp"
 
-namespace lamina::test {
+namespace lamina::test::numbers_test {
 namespace {
 
 constexpr float kLargestFloat = std::numeric_limits<float>::max();
@@ -306,4 +306,4 @@ TEST(BatchNorm, WithComputedStatistics) {
 
 }  // namespace
 
-}  // namespace lamina::test
+}  // namespace lamina::test::numbers_test

@@ -6,7 +6,7 @@
 #include "converters/convert.hpp"
 #include "tests/converters/table_harness.hpp"
 
-namespace lamina::test {
+namespace lamina::test::predictor_test {
 namespace {
 
 using testing::HasSubstr;
@@ -317,4 +317,4 @@ TEST(SupportVectorMachines, VoteAndCoupleProbabilities) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::predictor_test

@@ -3,7 +3,7 @@
 #include "converters/program/facts.hpp"
 #include "tests/converters/harness.hpp"
 
-namespace lamina::test {
+namespace lamina::test::quantised_test {
 namespace {
 
 using enum DataType;
@@ -262,4 +262,4 @@ TEST(MatMulNBits, UnpacksItsWeights) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::quantised_test

@@ -1,6 +1,6 @@
 #include "tests/converters/harness.hpp"
 
-namespace lamina::test {
+namespace lamina::test::recurrent_test {
 namespace {
 
 constexpr int64_t kSteps = 4;
@@ -170,4 +170,4 @@ TEST(Recurrent, RefusesAnAbsurdUnrolling) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::recurrent_test

@@ -1,6 +1,6 @@
 #include "tests/converters/harness.hpp"
 
-namespace lamina::test {
+namespace lamina::test::reduction_test {
 namespace {
 
 constexpr const char* kSoftmaxes[] = {"Softmax", "LogSoftmax"};
@@ -71,4 +71,4 @@ TEST(Head, AFinalSoftmaxIsTheTerminalLayer) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::reduction_test

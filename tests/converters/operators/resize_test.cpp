@@ -1,6 +1,6 @@
 #include "tests/converters/harness.hpp"
 
-namespace lamina::test {
+namespace lamina::test::resize_test {
 namespace {
 
 constexpr const char* kModes[] = {"nearest", "linear", "cubic"};
@@ -128,4 +128,4 @@ TEST(Resize, OtherRanksAndAxes) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::resize_test

@@ -4,7 +4,7 @@
 #include "layers/executor.hpp"
 #include "tests/converters/harness.hpp"
 
-namespace lamina::test {
+namespace lamina::test::window_test {
 namespace {
 
 constexpr const char* kBoth[] = {"SAME_UPPER", "VALID"};
@@ -320,4 +320,4 @@ TEST(Pool, TakesOverAPadOfMinusInfinity) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::window_test

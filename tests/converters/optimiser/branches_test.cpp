@@ -12,7 +12,7 @@
 #include "tests/converters/table_harness.hpp"
 #include "tests/support/setting.hpp"
 
-namespace lamina::test {
+namespace lamina::test::branches_test {
 namespace {
 
 using Branch = std::function<Expr(int64_t)>;
@@ -393,4 +393,4 @@ TEST(Branches, OfRandomFormsAreExact) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::branches_test

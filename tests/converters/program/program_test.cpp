@@ -11,7 +11,7 @@
 #include "converters/program/terms.hpp"
 #include "converters/program/tracer.hpp"
 
-namespace lamina {
+namespace lamina::program_test {
 namespace {
 
 using testing::HasSubstr;
@@ -125,4 +125,4 @@ TEST_F(Programs, BoundTheirIntegerInputs) {
 }
 
 }  // namespace
-}  // namespace lamina
+}  // namespace lamina::program_test

@@ -6,7 +6,7 @@
 #include "lamina/error.hpp"
 #include "tests/converters/prepared.hpp"
 
-namespace lamina::test {
+namespace lamina::test::runtime_test {
 namespace {
 
 using testing::ElementsAre;
@@ -72,4 +72,4 @@ TEST(RuntimeSession, StopsAnEndlessLoop) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::runtime_test

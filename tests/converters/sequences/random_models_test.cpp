@@ -5,7 +5,7 @@
 
 #include "tests/converters/sequences/models.hpp"
 
-namespace lamina::test::sequences {
+namespace lamina::test::sequences::random_models_test {
 namespace {
 
 /// Draws steps with no regard to whether the layers for sequences can hold them.
@@ -172,4 +172,4 @@ TEST(RandomSequenceModels, AreExactInWhicheverFormTheyGet) {
 }
 
 }  // namespace
-}  // namespace lamina::test::sequences
+}  // namespace lamina::test::sequences::random_models_test
