@@ -114,10 +114,9 @@ class Rehearsal {
     const auto isSteady = [](const Witness& witness, size_t row) {
       return witness.play[row] <= witness.usualTolerance();
     };
-    observe(model,
-            [&](auto some, const auto& record) { execute(model, some, {.observer = record}); });
+    observe([&](const auto& record) { execute(model, samples_, {.observer = record}); });
     for (uint32_t seed = 0; seed <= errors; ++seed) {
-      observe(model, [&](auto some, const auto& record) { rounding.run(some, seed, record); });
+      observe([&](const auto& record) { rounding.run(samples_, seed, record); });
       keepIf([](const Witness& witness, size_t row) { return std::isfinite(witness.play[row]); });
       if (rowsThat(isSteady).size() == samples_.size()) {
         break;
@@ -155,35 +154,31 @@ class Rehearsal {
   }
 
  private:
-  /// Calls `run(samples, observer)`. The first run gives the values, and each later one their play.
+  /// Calls `run(observer)`. The first run gives the values, and each later one their play.
   template <class Run>
-  void observe(const LayerModel& model, Run run) {
-    constexpr int64_t kMostCellsAtOnce = int64_t{1} << 24;
+  void observe(Run run) {
     std::map<LayerId, Witness*> byLayer;
     for (Witness& witness : witnesses_) {
       witness.values.resize(samples_.size());
       witness.play.resize(samples_.size());
       byLayer[witness.layer] = &witness;
     }
-    const auto cellsOf = [](const Layer& layer) { return layer.shape.size(); };
-    const int64_t largest = cellsOf(*std::ranges::max_element(model.layers, {}, cellsOf));
-    const size_t atOnce = std::max<int64_t>(kMostCellsAtOnce / largest, 1);
-    for (size_t first = 0; !witnesses_.empty() && first < samples_.size(); first += atOnce) {
-      const auto record = [&](LayerId id, size_t sample, std::span<const float> values) {
-        if (const auto found = byLayer.find(id); found != byLayer.end()) {
-          LayerData& expected = found->second->values[first + sample];
-          double& play = found->second->play[first + sample];
-          if (expected.empty()) {
-            expected.assign(values.begin(), values.end());
-          }
-          for (size_t cell = 0; cell < values.size(); ++cell) {
-            const double moved = std::abs(double{values[cell]} - expected[cell]);
-            play = std::isfinite(moved) ? std::max(play, moved) : HUGE_VAL;
-          }
-        }
-      };
-      run(std::span(samples_).subspan(first, std::min(atOnce, samples_.size() - first)), record);
+    if (witnesses_.empty()) {
+      return;
     }
+    run([&](LayerId id, size_t sample, std::span<const float> values) {
+      if (const auto found = byLayer.find(id); found != byLayer.end()) {
+        LayerData& expected = found->second->values[sample];
+        double& play = found->second->play[sample];
+        if (expected.empty()) {
+          expected.assign(values.begin(), values.end());
+        }
+        for (size_t cell = 0; cell < values.size(); ++cell) {
+          const double moved = std::abs(double{values[cell]} - expected[cell]);
+          play = std::isfinite(moved) ? std::max(play, moved) : HUGE_VAL;
+        }
+      }
+    });
   }
 
   /// Those for which `test(witness, row)` holds of every witness.

@@ -11,16 +11,6 @@
 namespace lamina {
 namespace {
 
-/// Samples share the reading of the kernels, as far as the executor's memory allows.
-size_t samplesAtOnce(const LayerModel& model) {
-  constexpr int64_t kCellsAtOnce = 16 << 20;
-  int64_t cells = 1;
-  for (const Layer& layer : model.layers) {
-    cells += layer.shape.size();
-  }
-  return std::max<int64_t>(8, kCellsAtOnce / cells);
-}
-
 /// Turns logits into log-probabilities, over the channels at each pixel.
 void normalise(Row& tensor, const TensorView& view, const MapShape& shape) {
   if (std::ssize(tensor) != shape.size() || elementCount(view.shape) != shape.size()) {
@@ -139,25 +129,24 @@ std::vector<Rows> actualAt(std::span<const Probe> probes, const LayerModel& mode
   }
   const LayerModel needed = upToProbes(model, probes);
   std::vector<Rows> values(probes.size(), Rows(samples.count));
-  const size_t step = samplesAtOnce(needed);
-  for (size_t first = 0; first < samples.count; first += step) {
-    std::vector<Sample> group(std::min(step, samples.count - first));
-    for (size_t s = 0; s < group.size(); ++s) {
-      for (size_t i = 0; i < model.inputs.size(); ++i) {
-        group[s].push_back(fedTo(model.inputs[i], samples.inputs[i][first + s]));
-        if (const auto& preprocessing = model.inputs[i].preprocessing) {
-          toDeliveredPixels(*preprocessing, group[s].back());
-        }
+  SampleBlock fed{samples.count, Sample(model.inputs.size())};
+  for (size_t i = 0; i < model.inputs.size(); ++i) {
+    for (size_t s = 0; s < samples.count; ++s) {
+      LayerData data = fedTo(model.inputs[i], samples.inputs[i][s]);
+      if (const auto& preprocessing = model.inputs[i].preprocessing) {
+        toDeliveredPixels(*preprocessing, data);
       }
+      fed.data[i].insert(fed.data[i].end(), data.begin(), data.end());
     }
-    const auto record = [&](LayerId layer, size_t sample, std::span<const float> data) {
-      for (auto [entry, end] = probesOfLayer.equal_range(layer); entry != end; ++entry) {
-        const std::vector<float> tensor = toTensorOrder(probes[entry->second].view, data);
-        values[entry->second][first + sample].assign(tensor.begin(), tensor.end());
-      }
-    };
-    execute(needed, group, {.keepLogits = true, .observer = record, .rounding = rounding});
   }
+  const auto record = [&](LayerId layer, size_t sample, std::span<const float> data) {
+    for (auto [entry, end] = probesOfLayer.equal_range(layer); entry != end; ++entry) {
+      const std::vector<float> tensor = toTensorOrder(probes[entry->second].view, data);
+      values[entry->second][sample].assign(tensor.begin(), tensor.end());
+    }
+  };
+  SampleBlock unused;
+  Executor(needed, {.keepLogits = true, .observer = record, .rounding = rounding}).run(fed, unused);
   for (size_t p = 0; p < probes.size(); ++p) {
     bringToTerms(values[p], probes[p], model, samples);
   }
