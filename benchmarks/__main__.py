@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.measure import CommandError, Cost, alternate, summarise
 from benchmarks.rows import ROWS, Row, Workspace
 
-LINE = "{:<26}{:>8}{:>14}{:>7}{:>5}  {:<13}{:>7}{:>14}{:>7}{:>7}  {:<7}{}"
+LINE = "{:<26}{:>9}{:>18}{:>7}{:>5}  {:<13}{:>9}{:>18}{:>7}{:>7}  {:<7}{}"
 TIMES = ["seconds", "range", "CPU s"]
 HEADINGS = ["work", *TIMES, "MB", "against", *TIMES, "ratio", "", "target"]
 
@@ -46,7 +46,7 @@ def parse_arguments() -> argparse.Namespace:
 def time_cells(runs: list[Cost], with_cpu: bool) -> list[str]:
     seconds, median = [cost.seconds for cost in runs], summarise(runs)
     return [
-        f"{median.seconds:.3f}",
+        f"{median.seconds:.3g}",
         f"{min(seconds):.3g}-{max(seconds):.3g}",
         f"{median.cpu_seconds:.2f}" if with_cpu else "",
     ]

@@ -14,6 +14,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 IMAGE = [1, 3, 224, 224]
 SMALL_MODELS = 1000
+WIDE_ROWS, WIDE_COLUMNS = 5000, 20_000
 
 
 class Network:
@@ -96,8 +97,8 @@ class Network:
     def save(
         self,
         path: Path,
-        source: list[int],
-        result: list[int],
+        source: Sequence[int | str],
+        result: Sequence[int | str],
         external: bool = False,
         whole_inputs: Sequence[str] = (),
     ) -> None:
@@ -179,6 +180,33 @@ def bert_base(path: Path) -> None:
     net.save(path, [1, tokens], [1, 2], whole_inputs=["ids", "mask", "segments"])
 
 
+def forecaster(path: Path) -> None:
+    """An LSTM over a week of hours, for any number of series."""
+    net = Network()
+    steps, features, units = 168, 8, 64
+    shapes = [(4 * units, features), (4 * units, units), (8 * units,)]
+    arrays = [net.constant(net.noise(*shape)[np.newaxis]) for shape in shapes]
+    by_step = net.node("Transpose", "x", perm=[1, 0, 2])
+    lstm = helper.make_node("LSTM", [by_step, *arrays], ["", "last"], "lstm", hidden_size=units)
+    net.nodes.append(lstm)
+    net.dense(net.node("Squeeze", "last", net.constant(np.zeros(1, np.int64))), units, 24)
+    net.save(path, ["series", steps, features], ["series", 24])
+
+
+def wide_table(path: Path) -> None:
+    net = Network()
+    net.dense(net.node("Relu", net.dense("x", WIDE_COLUMNS, 32)), 32, 1)
+    net.save(path, ["rows", WIDE_COLUMNS], ["rows", 1])
+
+
+def wide_rows(path: Path) -> None:
+    """Counts of words, which are mostly 0."""
+    draw = np.random.default_rng(0)
+    with path.open("w") as rows:
+        rows.write(",".join(f"x_{column}" for column in range(WIDE_COLUMNS)) + "\n")
+        np.savetxt(rows, draw.poisson(0.1, (WIDE_ROWS, WIDE_COLUMNS)), fmt="%d", delimiter=",")
+
+
 def mlp(path: Path, side: int) -> None:
     """MatMul holds its matrix the other way round than the server, so that one is transposed."""
     net = Network()
@@ -245,6 +273,9 @@ MAKERS: dict[str, Callable[[Path], None]] = {
     "resnet50.classic.onnx": partial(resnet50, fused=True),
     "resnet50.unfused.onnx": partial(resnet50, fused=False),
     "bert_base.onnx": bert_base,
+    "forecaster.onnx": forecaster,
+    "wide_table.onnx": wide_table,
+    "wide_rows.csv": wide_rows,
     "mlp_3gb.onnx": partial(mlp, side=16384),
     "chain_3000.onnx": partial(chain, nodes=3000),
     "chain_30000.onnx": partial(chain, nodes=30000),

@@ -47,25 +47,25 @@ class Workspace:
 
 @dataclass(frozen=True)
 class Target:
-    ratio: float
+    ratio: float | None
     extra_seconds: float = 0
     megabytes: float | None = None
     cpu_seconds: float | None = None
 
     def holds(self, cost: Cost, yardstick: Cost) -> bool:
         return (
-            cost.seconds <= self.ratio * yardstick.seconds + self.extra_seconds
+            (
+                self.ratio is None
+                or cost.seconds <= self.ratio * yardstick.seconds + self.extra_seconds
+            )
             and (self.megabytes is None or cost.megabytes <= self.megabytes)
             and (self.cpu_seconds is None or cost.cpu_seconds < self.cpu_seconds)
         )
 
     def __str__(self) -> str:
-        return (
-            f"{self.ratio:g} x"
-            + (f" + {self.extra_seconds * 1000:g} ms" if self.extra_seconds else "")
-            + (f", {self.megabytes:g} MB" if self.megabytes else "")
-            + (f", {self.cpu_seconds:g} s CPU" if self.cpu_seconds else "")
-        )
+        extra = f" + {self.extra_seconds * 1000:g} ms" if self.extra_seconds else ""
+        limits = [(self.ratio, f"x{extra}"), (self.megabytes, "MB"), (self.cpu_seconds, "s CPU")]
+        return ", ".join(f"{most:g} {unit}" for most, unit in limits if most is not None)
 
 
 @dataclass(frozen=True)
@@ -117,14 +117,17 @@ def against_shorter_chain(space: Workspace) -> tuple[Command, Command]:
     return space.convert(long), space.convert(short)
 
 
-def against_runtime(space: Workspace) -> tuple[Command, Command]:
-    model = space.model("resnet50.classic.onnx")
+def against_runtime(
+    name: str, samples: int, batch: int, space: Workspace
+) -> tuple[Command, Command]:
+    """ONNX Runtime gets `batch` samples at once."""
+    model = space.model(f"{name}.onnx")
     run(Command([space.lamina, "convert", model, "-o", space.scratch]))
-    layers = space.scratch / f"{model.stem}.layers.json"
+    layers = space.scratch / f"{name}.layers.json"
     runtime = [sys.executable, "-m", "benchmarks.runtime_time"]
     return (
-        Command([space.programs / "executor_time", layers, str(SAMPLES)], times_itself=True),
-        Command([*runtime, model, str(SAMPLES)], times_itself=True),
+        Command([space.programs / "executor_time", layers, str(samples)], times_itself=True),
+        Command([*runtime, model, str(samples), str(batch)], times_itself=True),
     )
 
 
@@ -162,6 +165,15 @@ def against_pandas(space: Workspace) -> tuple[Command, Command]:
     )
 
 
+def against_reading(space: Workspace) -> tuple[Command, Command]:
+    run(Command([space.lamina, "convert", space.model("wide_table.onnx"), "-o", space.scratch]))
+    layers, rows = space.scratch / "wide_table.layers.json", space.model("wide_rows.csv")
+    return (
+        Command([space.lamina, "run", layers, rows, "-o", space.out / "scores.csv"]),
+        Command([sys.executable, "-c", "import pandas, sys; pandas.read_csv(sys.argv[1])", rows]),
+    )
+
+
 def copying(name: str, *options: str, ratio: float, extra_seconds: float = 0, rounds: int) -> Row:
     prepare = partial(against_copy, name, list(options))
     target = Target(ratio, extra_seconds, megabytes=128)
@@ -171,14 +183,14 @@ def copying(name: str, *options: str, ratio: float, extra_seconds: float = 0, ro
 ROWS = [
     copying("vgg16.classic", ratio=1.25, rounds=9),
     copying("vgg16.dynamo", ratio=1.25, rounds=9),
-    copying("mlp_3gb", ratio=2.5, rounds=5),
+    copying("mlp_3gb", ratio=1.3, rounds=5),
     copying("resnet50.unfused", ratio=2, extra_seconds=0.06, rounds=21),
     copying("resnet50.unfused", "--strict", ratio=2, extra_seconds=0.06, rounds=21),
     Row(
         "bert_base",
         "cp",
         partial(within_arithmetic, "bert_base", 1.5),
-        Target(12, megabytes=256),
+        Target(3, megabytes=256),
         rounds=5,
     ),
     Row("chain_30000", "chain_3000", against_shorter_chain, Target(12, cpu_seconds=5), rounds=21),
@@ -189,7 +201,21 @@ ROWS = [
         Target(2, extra_seconds=5, cpu_seconds=5),
         rounds=5,
     ),
-    Row("executor", "ONNX Runtime", against_runtime, Target(5), rounds=5),
-    Row("million_rows", "pandas", against_pandas, Target(1, megabytes=128), rounds=3),
+    Row(
+        "executor resnet50",
+        "ONNX Runtime",
+        partial(against_runtime, "resnet50.classic", SAMPLES, 1),
+        Target(1.25),
+        rounds=9,
+    ),
+    Row(
+        "executor lstm",
+        "ONNX Runtime",
+        partial(against_runtime, "forecaster", 10_000, 100),
+        Target(1.5),
+        rounds=5,
+    ),
+    Row("million_rows", "pandas", against_pandas, Target(0.4, megabytes=128), rounds=3),
+    Row("wide_rows", "pandas", against_reading, Target(None, megabytes=500), rounds=1),
     Row("batch", "shell loop", against_loop, Target(0.2), rounds=3),
 ]
