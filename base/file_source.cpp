@@ -3,13 +3,17 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
+#include <climits>
 #include <deque>
 #include <mutex>
 #include <tuple>
 #include <utility>
+#include <vector>
 
 #include "base/file.hpp"
 #include "base/memory_source.hpp"
@@ -27,6 +31,40 @@ namespace {
 
 constexpr size_t kMostOpenFiles = 64;
 
+using Pieces = std::span<const ByteSource::Piece>;
+
+/// A gap of up to this size costs less to read than another system call.
+constexpr int64_t kWidestGap = 2048;
+
+int64_t gapBetween(const ByteSource::Piece& earlier, const ByteSource::Piece& later) {
+  return later.offset - earlier.offset - std::ssize(earlier.out);
+}
+
+/// The first pieces that one system call should read.
+Pieces neighboursIn(Pieces pieces) {
+  pieces = pieces.first(std::min<size_t>(pieces.size(), IOV_MAX / 2));
+  const auto last = std::ranges::adjacent_find(pieces, [](const auto& earlier, const auto& later) {
+    const int64_t gap = gapBetween(earlier, later);
+    return gap < 0 || gap > kWidestGap;
+  });
+  return last == pieces.end() ? pieces : Pieces(pieces.begin(), last + 1);
+}
+
+/// Whether one call has read them all.
+bool readTogether(const File& file, Pieces neighbours) {
+  std::array<std::byte, kWidestGap> unused{};
+  std::vector<iovec> places;
+  for (size_t i = 0; i < neighbours.size(); ++i) {
+    if (const size_t gap = i == 0 ? 0 : gapBetween(neighbours[i - 1], neighbours[i]); gap > 0) {
+      places.push_back({unused.data(), gap});
+    }
+    places.push_back({neighbours[i].out.data(), neighbours[i].out.size()});
+  }
+  const int64_t begin = neighbours.front().offset;
+  return ::preadv(file.descriptor(), places.data(), static_cast<int>(places.size()), begin) ==
+         neighbours.back().offset + std::ssize(neighbours.back().out) - begin;
+}
+
 class FileSource final : public ByteSource {
  public:
   FileSource(std::filesystem::path path, std::shared_ptr<FilePool::Descriptors> pool)
@@ -40,11 +78,26 @@ class FileSource final : public ByteSource {
   int64_t size() const override { return opened_.st_size; }
 
   void read(int64_t offset, std::span<std::byte> out) const override {
-    if (offset < 0 || std::ssize(out) > size() - offset) {
-      throw Error("the file ends too early");
+    readEach(std::array{Piece{offset, out}});
+  }
+
+  void readEach(Pieces pieces) const override {
+    for (const auto& [offset, out] : pieces) {
+      if (offset < 0 || std::ssize(out) > size() - offset) {
+        throw Error("the file ends too early");
+      }
     }
     const std::shared_ptr<const File> open = file();
-    open->read(offset, out);
+    while (!pieces.empty()) {
+      const Pieces neighbours = neighboursIn(pieces);
+      // The plain way takes up a short read, and names the cause of a failed one.
+      if (neighbours.size() == 1 || !readTogether(*open, neighbours)) {
+        for (const auto& [offset, out] : neighbours) {
+          open->read(offset, out);
+        }
+      }
+      pieces = pieces.subspan(neighbours.size());
+    }
     if (const struct stat now = statusOf(*open); versionOf(now) != versionOf(opened_)) {
       throw Error(fmt::format("cannot read '{}': the file {} while it was in use", path_.string(),
                               now.st_size < size() ? "shrank" : "changed"));

@@ -1,10 +1,13 @@
 #include "weights/block_writer.hpp"
 
 #include <fmt/format.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <memory>
+#include <new>
 
 #include "base/parallel.hpp"
 #include "base/scan.hpp"
@@ -27,19 +30,45 @@ struct Block {
   int64_t end;
 };
 
+std::span<std::byte> bytesOf(Block block, float* data) {
+  const size_t size = block.end - block.begin;
+  return std::as_writable_bytes(std::span(data, size / kFloatBytes + 1)).first(size);
+}
+
 int64_t endOf(const Placement& placement) {
   return placement.offset + placement.values.size() * kFloatBytes;
 }
 
-void readFinite(const Placement& placement, int64_t first, std::span<float> out) {
-  placement.values.readElements(first, out);
-  if (!allFinite(out)) {
-    const auto bad = std::ranges::find_if(out, [](float value) { return !std::isfinite(value); });
+void requireFinite(const Placement& placement, int64_t first, std::span<const float> values) {
+  if (!allFinite(values)) {
+    const auto bad = std::ranges::find_if(values, [](float own) { return !std::isfinite(own); });
     throw Error(fmt::format("layer '{}': its {} is not finite: element {} is {}", placement.layer,
-                            placement.array, first + (bad - out.begin()),
+                            placement.array, first + (bad - values.begin()),
                             std::isnan(*bad) ? "NaN" : "infinite"));
   }
 }
+
+/// Floats that take memory only once they are written. A transpose visits thousands of small pages
+/// in turn, so a large buffer asks for large ones.
+class BlockBuffer {
+ public:
+  explicit BlockBuffer(size_t bytes)
+      : floats_(static_cast<float*>(::operator new(bytes + sizeof(float), kHugePage))) {
+#ifdef MADV_HUGEPAGE
+    ::madvise(floats_.get(), bytes - bytes % static_cast<size_t>(kHugePage), MADV_HUGEPAGE);
+#endif
+  }
+
+  float* data() const { return floats_.get(); }
+
+ private:
+  static constexpr std::align_val_t kHugePage{size_t{1} << 21};
+  struct Release {
+    void operator()(float* floats) const { ::operator delete(floats, kHugePage); }
+  };
+
+  std::unique_ptr<float, Release> floats_;
+};
 
 class BlockWriter {
  public:
@@ -48,6 +77,7 @@ class BlockWriter {
     std::ranges::sort(placements_, {}, &Placement::offset);
     for (int64_t begin = 0; begin < frame.size(); begin = blocks_.back().end) {
       blocks_.push_back({begin, std::min(blockEnd(begin), frame.size())});
+      largest_ = std::max(largest_, blocks_.back().end - begin);
     }
   }
 
@@ -56,9 +86,11 @@ class BlockWriter {
     if (large) {
       file_.reserve(frame_.size());
     }
-    std::array<std::vector<float>, kWorkers> buffers;
-    inParallel(blocks_.size(), large ? kWorkers : 1,
-               [&](size_t index, size_t worker) { write(blocks_[index], buffers[worker]); });
+    const std::array<BlockBuffer, kWorkers> buffers{BlockBuffer(largest_), BlockBuffer(largest_)};
+    inParallel(blocks_.size(), large ? kWorkers : 1, [&](size_t index, size_t worker) {
+      fill(blocks_[index], buffers.at(worker).data());
+      write(blocks_[index], buffers.at(worker).data());
+    });
   }
 
  private:
@@ -82,34 +114,49 @@ class BlockWriter {
     return begin + (size + kBlockBytes - 1) / kBlockBytes * kBlockBytes;
   }
 
-  void write(Block block, std::vector<float>& buffer) const {
-    const size_t size = block.end - block.begin;
-    if (const size_t floats = size / kFloatBytes + 1; floats > buffer.size()) {
-      buffer = std::vector<float>();  // not both sizes at once
-      buffer.resize(floats);
+  /// Calls `visit(placement, first, values)` for what each placement has in the block at `data`.
+  template <class Visit>
+  void forEachArray(Block block, float* data, Visit visit) const {
+    for (auto it = placementAt(block.begin); it != placements_.end() && it->offset < block.end;
+         ++it) {
+      const int64_t begin = std::max(it->offset, block.begin);
+      const int64_t end = std::min(endOf(*it), block.end);
+      visit(*it, (begin - it->offset) / kFloatBytes,
+            std::span(data + (begin - block.begin) / kFloatBytes, (end - begin) / kFloatBytes));
     }
-    const std::span bytes = std::as_writable_bytes(std::span(buffer)).first(size);
+  }
+
+  void fill(Block block, float* data) const {
+    const std::span bytes = bytesOf(block, data);
     int64_t filled = block.begin;
     const auto frameUpTo = [&](int64_t offset) {
       frame_.read(filled, bytes.subspan(filled - block.begin, offset - filled));
     };
-    for (auto it = placementAt(block.begin); it != placements_.end() && it->offset < block.end;
-         ++it) {
-      const int64_t begin = std::max(it->offset, block.begin);
-      frameUpTo(begin);
-      filled = std::min(endOf(*it), block.end);
-      readFinite(*it, (begin - it->offset) / kFloatBytes,
-                 std::span(buffer).subspan((begin - block.begin) / kFloatBytes,
-                                           (filled - begin) / kFloatBytes));
+    forEachArray(block, data, [&](const Placement& own, int64_t first, std::span<float> out) {
+      frameUpTo(own.offset + first * kFloatBytes);
+      own.values.readElements(first, out);
+      filled = endOf(own);
+    });
+    if (filled < block.end) {
+      frameUpTo(block.end);
     }
-    frameUpTo(block.end);
-    file_.write(block.begin, bytes);
+  }
+
+  /// A grown block leaves in pieces of the usual size, so that it comes into the cache only once.
+  void write(Block block, float* data) const {
+    for (int64_t begin = block.begin; begin < block.end; begin += kBlockBytes) {
+      const Block piece{begin, std::min(begin + kBlockBytes, block.end)};
+      float* own = data + (begin - block.begin) / kFloatBytes;
+      forEachArray(piece, own, requireFinite);
+      file_.write(begin, bytesOf(piece, own));
+    }
   }
 
   const File& file_;
   const ByteSource& frame_;
   std::vector<Placement> placements_;
   std::vector<Block> blocks_;
+  int64_t largest_ = 0;
 };
 
 }  // namespace

@@ -155,6 +155,26 @@ class LineReader {
     }
   }
 
+  /// Fills each row of `tile`, which lie `stride` apart, with the `wanted` cells of one line.
+  void readTile(Range positions, Range wanted, std::span<float> tile, int64_t stride) {
+    const Tensor& stored = base_.tensor;
+    const bool asStored = longLines_ && !cells_.index && stored.type() == DataType::Float;
+    pieces_.clear();
+    for (int64_t position = positions.begin; position < positions.end; ++position) {
+      const std::span out = tile.subspan((position - positions.begin) * stride, wanted.size());
+      if (const int64_t line = lines_.at(position); asStored && line >= 0) {
+        const int64_t first = line * base_.lineLength + wanted.begin;
+        pieces_.push_back(
+            {stored.offset() + first * int64_t{sizeof(float)}, std::as_writable_bytes(out)});
+      } else {
+        read(position, wanted.begin, out);
+      }
+    }
+    if (!pieces_.empty()) {
+      stored.source()->readEach(pieces_);
+    }
+  }
+
  private:
   const float* cached(int64_t position) {
     const int64_t line = lines_.at(position);
@@ -191,6 +211,7 @@ class LineReader {
   Range cachedLines_;
   Range cachedCells_;
   std::vector<float> cache_;
+  std::vector<ByteSource::Piece> pieces_;
 };
 
 /// A run of elements, whose first and last row may be incomplete.
@@ -239,10 +260,7 @@ struct Matrix::View {
     std::vector<float> tile(std::min(kTileColumns, request.columns) * stride);
     for (int64_t left = 0; left < request.columns; left += kTileColumns) {
       const int64_t right = std::min(left + kTileColumns, request.columns);
-      for (int64_t column = left; column < right; ++column) {
-        reader.read(column, wanted.begin,
-                    std::span(tile).subspan((column - left) * stride, wanted.size()));
-      }
+      reader.readTile({left, right}, wanted, tile, stride);
       const auto turn = [&](Range some) {
         const Range all = request.columnsOf(some.begin);
         const Range part{std::max(all.begin, left), std::min(all.end, right)};

@@ -8,7 +8,7 @@
 #include "tests/base/scratch_folder.hpp"
 #include "weights/weights_file.hpp"
 
-namespace lamina {
+namespace lamina::files_test {
 namespace {
 
 using testing::ElementsAre;
@@ -66,6 +66,18 @@ TEST(WeightsFile, HoldsArraysThatSpanBlocksAndThreads) {
   EXPECT_EQ(superblockVersion(folder), 0);
 }
 
+TEST(WeightsFile, HasOneDigestHoweverItsMatricesAreStored) {
+  const ScratchFolder folder;
+  const auto digestOf = [&](const Matrix& values) {
+    FileTransaction transaction(folder.path(), {"w.h5"});
+    writeWeights({"", {{"fc", {kernelOf(values)}}}}, transaction.file(0));
+    return transaction.file(0).digest();
+  };
+  const Matrix turned = counting(997, 601).transposed();
+  EXPECT_EQ(digestOf(turned), digestOf({Tensor::ofFloats({601, 997}, turned.values()), 601, 997}));
+  EXPECT_NE(digestOf(turned), digestOf(counting(601, 997)));
+}
+
 TEST(WeightsFile, LeavesTheEarliestFormatOnlyWhenTheNamesPass64Kilobytes) {
   for (const auto& [count, version] : {std::pair{0, 0}, {1984, 0}, {1985, 2}}) {
     WeightSet weights;
@@ -85,8 +97,12 @@ TEST(WeightsFile, NamesTheFirstValueThatIsNotFinite) {
       out[7] = row < 900 ? std::numeric_limits<float>::max() : bad;
     });
     const ScratchFolder folder;
-    EXPECT_THAT(errorOf([&] { save({"", {{"fc6", {kernelOf(spoilt)}}}}, folder); }),
+    const auto errorFor = [&](const Matrix& values) {
+      return errorOf([&] { save({"", {{"fc6", {kernelOf(values)}}}}, folder); });
+    };
+    EXPECT_THAT(errorFor(spoilt),
                 HasSubstr("layer 'fc6': its kernel is not finite: element 900007"));
+    EXPECT_THAT(errorFor(spoilt.transposed()), HasSubstr("element 11400"));
     EXPECT_THAT(folder.names(), ElementsAre());
   }
 }
@@ -110,4 +126,4 @@ TEST(WeightsFile, RejectsOtherFiles) {
 }
 
 }  // namespace
-}  // namespace lamina
+}  // namespace lamina::files_test
