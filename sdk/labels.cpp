@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "base/file_source.hpp"
 #include "lamina/conversion.hpp"
@@ -12,15 +11,6 @@ namespace lamina {
 namespace {
 
 constexpr int64_t kLargestFile = 64 << 20;
-
-/// The labels end up in JSON, so its writer is the judge.
-bool isUtf8(std::string_view text) {
-  try {
-    return !nlohmann::json(text).dump().empty() && text.find('\0') == std::string_view::npos;
-  } catch (const nlohmann::json::type_error&) {
-    return false;
-  }
-}
 
 }  // namespace
 
@@ -35,7 +25,7 @@ std::vector<std::string> readLabels(const std::filesystem::path& file) {
   for (size_t first = 0; first < text.size();) {
     const size_t end = std::min(text.find_first_of("\r\n", first), text.size());
     const std::string_view label = unpadded(std::string_view(text).substr(first, end - first));
-    if (!isUtf8(label)) {
+    if (!isUtf8(label) || label.find('\0') != std::string::npos) {
       throw Error(fmt::format("label {} of '{}' is not UTF-8 text; save the file as UTF-8",
                               labels.size() + 1, file.string()));
     }

@@ -115,7 +115,7 @@ void ScoreOutput::deliver(Entrance& entrance, Scorer::Results* results, const Gi
   if (!drawings_.empty()) {
     const report::Corners corners{parseColumns(corners_, "--corners"), fractions_};
     drawings = std::make_unique<report::BoxPictures>(entrance.outline(), read, corners, drawings_);
-    scorer.onRow = [&](const Scorer::Row& row) { drawings->draw(row); };
+    scorer.onRow = [&](const ScoredBlock& block, size_t row) { drawings->draw(block, row); };
   } else if (!corners_.empty() || fractions_) {
     throw Error("--corners and --fractions go with --draw DIR");
   }

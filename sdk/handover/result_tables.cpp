@@ -253,7 +253,7 @@ class ResultReader {
         throw Error(mismatch);
       }
     }
-    if (std::cmp_not_equal(reader.row() - 1, results.rows.size())) {
+    if (std::cmp_not_equal(reader.row(), results.rows.size())) {
       throw Error(mismatch);
     }
   }

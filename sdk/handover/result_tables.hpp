@@ -16,7 +16,7 @@ struct ResultTables {
   struct Row {
     /// One for each of `labels`.
     std::vector<std::optional<std::string>> labels;
-    /// As `execute` gives it.
+    /// As the executor gives it.
     Sample values;
   };
 

@@ -18,17 +18,17 @@ class FromResults : public Intake {
  public:
   explicit FromResults(const ResultTables& tables) : tables_(tables) {}
 
-  std::optional<Row> next() override {
-    if (done_ == count()) {
-      return std::nullopt;
+  void read(size_t most, RowBlock& block) override {
+    block.reset(LayerModel{}, std::min(most, count() - done_), tables_.labels.size());
+    for (size_t row = 0; row < block.size(); ++row) {
+      std::ranges::copy(tables_.rows[done_++].labels, block.keptOf(row).begin());
     }
-    return Row{.sample = Sample{}, .kept = tables_.rows[done_++].labels};
   }
 
-  std::string name() const override {
-    return tables_.labels.empty() ? fmt::format("row {}", done_)
+  std::string name(int64_t row) const override {
+    return tables_.labels.empty() ? fmt::format("row {}", row + 1)
                                   : fmt::format("{} {}", tables_.labels.front().name,
-                                                tables_.rows[done_ - 1].labels[0].value_or(""));
+                                                tables_.rows[row].labels[0].value_or(""));
   }
   std::vector<TableColumn> keptColumns() const override { return tables_.labels; }
   size_t count() const override { return tables_.rows.size(); }

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 #include <optional>
 #include <utility>
 
@@ -15,7 +14,6 @@
 #include "sdk/run/bitmap.hpp"
 #include "sdk/run/outline.hpp"
 #include "sdk/run/scorer.hpp"
-#include "sdk/script/plan.hpp"
 #include "sdk/table/reader.hpp"
 #include "weights/npy.hpp"
 
@@ -27,7 +25,7 @@ using Inputs = std::multimap<std::string, Samples>;
 
 bool takesPictures(const Binding& input) { return input.preprocessing.has_value(); }
 
-void requireWholePixels(const Binding& input, const LayerData& data) {
+void requireWholePixels(const Binding& input, std::span<const float> data) {
   if (!std::ranges::all_of(data,
                            [](float v) { return v == std::clamp(std::floor(v), 0.F, 255.F); })) {
     throw Error(fmt::format(
@@ -37,58 +35,51 @@ void requireWholePixels(const Binding& input, const LayerData& data) {
   }
 }
 
-/// The samples that the layers can take, one by one.
-class CompleteSamples {
+/// Reads the samples in blocks, and tells `prepared` of them.
+class BlocksToPrepare {
  public:
-  CompleteSamples(const LayerModel& model, const Inputs& inputs, const ScoreOptions& options,
+  BlocksToPrepare(const LayerModel& model, const Inputs& inputs, const ScoreOptions& options,
                   Prepared& prepared)
       : entrance_(model, inputs, options.keep, options.series),
         options_(options),
         prepared_(prepared) {}
 
   const Entrance& entrance() const { return entrance_; }
-  /// Of the row that `next` gave.
-  const Sample& sample() const { return sample_; }
+  const RowBlock& block() const { return block_; }
 
-  /// Null after the last.
-  const Entrance::Row* next() {
-    for (; next_ < batch_.size() || readBatch(); ++next_) {
-      Entrance::Row& row = batch_[next_];
-      prepared_.complete.push_back(row.entry.sample.has_value());
-      for (size_t i = 0; i < std::min(prepared_.kept.size(), row.kept.size()); ++i) {
-        prepared_.kept[i].second.push_back(row.kept[i].value_or(""));
-      }
-      if (row.entry.sample) {
-        sample_ = std::move(*row.entry.sample);
-        for (size_t i = 0; i < sample_.size(); ++i) {
-          if (const Binding& input = entrance_.model().inputs[i]; input.preprocessing) {
-            requireWholePixels(input, sample_[i]);
-          }
-        }
-        return &batch_[next_++];
-      }
+  /// False after the last.
+  bool next() {
+    if (!entrance_.next(block_)) {
+      prepared_.notes = entrance_.notes();
+      return false;
     }
-    prepared_.notes = entrance_.notes();
-    return nullptr;
-  }
-
- private:
-  bool readBatch() {
-    batch_.clear();
-    batch_ = entrance_.nextBatch();
-    next_ = 0;
+    for (size_t row = 0; row < block_.size(); ++row) {
+      record(row);
+    }
     if (options_.onProgress && entrance_.intake().count() > 0) {
       options_.onProgress(entrance_.done(), entrance_.intake().count());
     }
-    return !batch_.empty();
+    return true;
+  }
+
+ private:
+  void record(size_t row) {
+    prepared_.complete.push_back(block_.isComplete(row));
+    for (size_t i = 0; i < std::min(prepared_.kept.size(), block_.keptWidth); ++i) {
+      prepared_.kept[i].second.push_back(block_.keptOf(row)[i].value_or(""));
+    }
+    const std::vector<Binding>& inputs = entrance_.model().inputs;
+    for (size_t i = 0; block_.isComplete(row) && i < inputs.size(); ++i) {
+      if (inputs[i].preprocessing) {
+        requireWholePixels(inputs[i], valuesAt(block_.samples, i, row));
+      }
+    }
   }
 
   Entrance entrance_;
   const ScoreOptions& options_;
   Prepared& prepared_;
-  std::vector<Entrance::Row> batch_;
-  size_t next_ = 0;
-  Sample sample_;
+  RowBlock block_;
 };
 
 /// A picture left from other data would be loaded and scored with the new ones.
@@ -113,8 +104,28 @@ class FittedPictures {
     }
   }
 
-  /// Gives the file's name within the folder.
-  std::string add(size_t input, int64_t sample, const LayerData& planes) {
+  /// Those of its complete rows.
+  void add(const RowBlock& block) {
+    names_.assign(block.size() * files_.size(), "");
+    for (size_t row = 0; row < block.size(); ++row) {
+      for (size_t i = 0; block.isComplete(row) && i < files_.size(); ++i) {
+        if (takesPictures(model_.inputs[i])) {
+          names_[row * files_.size() + i] =
+              printable(add(i, block.indexOf(row), valuesAt(block.samples, i, row)));
+        }
+      }
+    }
+  }
+
+  /// Within the folder, for a row of the last block.
+  std::string_view fileOf(size_t input, size_t row) const {
+    return names_[row * files_.size() + input];
+  }
+
+  void commit() { folder_.commit(); }
+
+ private:
+  std::string add(size_t input, int64_t sample, std::span<const float> planes) {
     const Layer& layer = model_.layers[model_.inputs[input].layer];
     const auto [channels, height, width] = layer.shape;
     std::vector<uint8_t> pixels(planes.size());
@@ -129,12 +140,10 @@ class FittedPictures {
     return name;
   }
 
-  void commit() { folder_.commit(); }
-
- private:
   const LayerModel& model_;
   StagedFolder folder_;
   std::vector<std::vector<PictureFile>> files_;
+  std::vector<std::string> names_;
 };
 
 class ServerTable {
@@ -143,7 +152,7 @@ class ServerTable {
       : model_(entrance.model()), plan_(model_, keep) {
     for (size_t i = 0; i < plan_.inputs.size(); ++i) {
       if (const InputPlan& input = plan_.inputs[i]; input.binding.preprocessing) {
-        add(imageColumnOf(i), TableColumn::Kind::Text);
+        add(imageColumnOf(model_, input.binding), TableColumn::Kind::Text);
       } else if (!input.binding.length) {
         std::ranges::for_each(input.targets,
                               [&](auto& name) { add(name, TableColumn::Kind::Real); });
@@ -158,34 +167,41 @@ class ServerTable {
   const std::vector<TableColumn>& columns() const { return columns_; }
 
   /// `pictures` is null if the layers take none.
-  void fill(const Entrance::Row& row, const Sample& sample, FittedPictures* pictures,
-            std::span<Cell> cells) {
-    auto cell = cells.begin();
-    *cell++ = row.index + 1;
-    for (const size_t i : kept_) {
-      const std::optional<std::string>& text = row.kept[i];
-      *cell++ = text ? Cell(std::string_view(*text)) : Cell();
+  void giveRows(const RowBlock& block, const FittedPictures* pictures, const RowPiece& piece,
+                const RowSink& sink) const {
+    std::vector<Cell> cells(columns_.size());
+    for (size_t row = piece.first; row < piece.end; ++row) {
+      if (block.isComplete(row)) {
+        fill(block, row, pictures, cells);
+        sink(cells);
+      }
     }
-    int64_t length = tokensOf(model_);
-    files_.resize(sample.size());
-    for (size_t i = 0; i < sample.size(); ++i) {
+  }
+
+ private:
+  void fill(const RowBlock& block, size_t row, const FittedPictures* pictures,
+            std::span<Cell> cells) const {
+    auto cell = cells.begin();
+    *cell++ = block.indexOf(row) + 1;
+    for (const size_t i : kept_) {
+      *cell++ = cellOf(block.keptOf(row)[i]);
+    }
+    int64_t length = plan_.length ? plan_.length->tokens : 0;
+    for (size_t i = 0; i < model_.inputs.size(); ++i) {
+      const std::span<const float> values = valuesAt(block.samples, i, row);
       if (const Binding& input = model_.inputs[i]; input.length) {
-        length = lengthOf(input, sample[i], length);
+        length = lengthOf(input, values, length);
       } else if (input.preprocessing && pictures != nullptr) {
-        *cell++ = std::string_view(files_[i] = printable(pictures->add(i, row.index, sample[i])));
+        *cell++ = pictures->fileOf(i, row);
+      } else if (input.view.order.empty()) {
+        cell = std::ranges::copy(values, cell).out;
       } else {
-        cell = std::ranges::copy(toTensorOrder(input.view, sample[i]), cell).out;
+        cell = std::ranges::copy(toTensorOrder(input.view, values), cell).out;
       }
     }
     if (plan_.length) {
       *cell = length;
     }
-  }
-
- private:
-  std::string imageColumnOf(size_t input) const {
-    Preparation unused;
-    return planOf(model_, "", {}, unused)["inputs"][input]["columns"][0];
   }
 
   void add(const std::string& name, TableColumn::Kind kind) {
@@ -230,16 +246,19 @@ class ServerTable {
   std::vector<TableColumn> columns_;
   /// Among a row's kept cells.
   std::vector<size_t> kept_;
-  /// What the cells of the last row point to.
-  std::vector<std::string> files_;
 };
 
-void writeArray(CompleteSamples& samples, const fs::path& file) {
+void writeArray(BlocksToPrepare& samples, const fs::path& file) {
   std::vector<float> values;
   int64_t rows = 0;
-  for (; samples.next() != nullptr; ++rows) {
-    std::ranges::copy(rowForServer(samples.entrance().model(), samples.sample()),
-                      std::back_inserter(values));
+  for (const RowBlock& block = samples.block(); samples.next();) {
+    for (size_t row = 0; row < block.size(); ++row) {
+      if (block.isComplete(row)) {
+        std::ranges::copy(rowForServer(samples.entrance().model(), sampleAt(block.samples, row)),
+                          std::back_inserter(values));
+        ++rows;
+      }
+    }
   }
   const Shape shape{rows, std::ssize(values) / std::max<int64_t>(rows, 1)};
   writeNpy(file, Tensor::ofFloats(shape, std::move(values)));
@@ -257,7 +276,7 @@ Prepared prepareForServer(const LayerModel& model, const Inputs& inputs, const f
                           const ScoreOptions& options) {
   requireNoInput(output, inputs);
   Prepared prepared;
-  CompleteSamples samples(model, inputs, options, prepared);
+  BlocksToPrepare samples(model, inputs, options, prepared);
   if (extensionOf(output) == ".npy") {
     for (const auto* columns : {&options.series.by, &options.keep}) {
       for (const std::string& column : *columns) {
@@ -281,22 +300,22 @@ Prepared prepareForServer(const LayerModel& model, const Inputs& inputs, const f
     prepared.pictures = isTable(output) ? fs::path(output).replace_extension() : output;
     pictures.emplace(model, inputs, prepared.pictures);
   }
+  const auto nextBlock = [&]() -> size_t {
+    if (samples.next() && pictures) {
+      pictures->add(samples.block());
+    }
+    return samples.block().size();
+  };
   if (isTable(output)) {
-    ServerTable table(samples.entrance(), options.keep);
-    writeTable(output, table.columns(), [&](std::span<Cell> cells) {
-      const Entrance::Row* row = samples.next();
-      if (row != nullptr) {
-        table.fill(*row, samples.sample(), pictures ? &*pictures : nullptr, cells);
-      }
-      return row != nullptr;
-    });
+    const ServerTable table(samples.entrance(), options.keep);
+    const auto giveRows = [&](const RowPiece& piece, const RowSink& sink) {
+      table.giveRows(samples.block(), pictures ? &*pictures : nullptr, piece, sink);
+    };
+    writeTable(output, table.columns(), {nextBlock, giveRows});
     std::ranges::transform(table.columns(), std::back_inserter(prepared.columns),
                            &TableColumn::name);
-  } else if (pictures) {
-    while (const Entrance::Row* row = samples.next()) {
-      for (size_t i = 0; i < model.inputs.size(); ++i) {
-        pictures->add(i, row->index, samples.sample()[i]);
-      }
+  } else {
+    while (nextBlock() > 0) {
     }
   }
   if (pictures) {

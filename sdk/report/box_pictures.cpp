@@ -124,8 +124,8 @@ std::string BoxPictures::captionOf(int64_t row) const {
   return fmt::to_string(fmt::join(texts, ", "));
 }
 
-void BoxPictures::draw(const Scorer::Row& sample) {
-  const PictureFile& file = files_.at(sample.index);
+void BoxPictures::draw(const ScoredBlock& block, size_t sample) {
+  const PictureFile& file = files_.at(block.indexOf(sample));
   const std::string bytes = readAll(*openFile(file.path));
   const Bitmap picture = decodePicture(bytes);
   const auto [height, width] = picture.size();
@@ -142,7 +142,7 @@ void BoxPictures::draw(const Scorer::Row& sample) {
   const double unit = static_cast<double>(std::max(width, height)) / 400;
   std::string boxes;
   std::string captions;
-  rows_.start(sample.outputs);
+  rows_.start(block, sample);
   for (int64_t row = 0; row < rows_.boxes(); ++row) {
     std::array<double, 4> at{};
     for (size_t i = 0; i < at.size(); ++i) {

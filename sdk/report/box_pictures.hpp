@@ -8,7 +8,7 @@
 #include "base/staged_folder.hpp"
 #include "sdk/run/feed.hpp"
 #include "sdk/run/result_rows.hpp"
-#include "sdk/run/scorer.hpp"
+#include "sdk/run/row_block.hpp"
 
 namespace lamina::report {
 
@@ -28,7 +28,7 @@ class BoxPictures {
   BoxPictures(const LayerModel& outline, const std::multimap<std::string, Samples>& inputs,
               const Corners& corners, const std::filesystem::path& folder);
 
-  void draw(const Scorer::Row& sample);
+  void draw(const ScoredBlock& block, size_t sample);
   /// Only now do the drawings appear.
   void commit() { folder_.commit(); }
 

@@ -3,27 +3,46 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
-#include "base/parallel.hpp"
 #include "base/text.hpp"
 #include "sdk/run/outline.hpp"
 
 namespace lamina {
 namespace {
 
-/// Samples that pass together share the reading of each kernel, but each needs its own maps.
-size_t batchSizeOf(const LayerModel& model) {
-  constexpr int64_t kValuesInALayer = 16 << 20;
-  constexpr int64_t kMostSamples = 1024;
-  int64_t largest = 1;
+/// Bounded by the memory of the model's ends, and by the time until progress is shown. A power of
+/// two spreads evenly over the cores, and is the same however many they are.
+size_t rowsInABlock(const LayerModel& model) {
+  constexpr int64_t kMostValues = 1 << 22;
+  constexpr int64_t kMostMultiplyAdds = int64_t{1} << 36;
+  constexpr int64_t kEnoughForTheCores = 16;
+  // A split model's rows also hold tensors whose size is not known.
+  const int64_t most = model.pipeline ? 1 << 10 : 1 << 14;
+  int64_t values = 1;
+  const auto count = [&](const std::vector<Binding>& ends) {
+    for (const Binding& end : ends) {
+      values += elementCount(end.view.shape);
+    }
+  };
+  count(model.inputs);
+  count(model.outputs);
+  if (model.pipeline) {
+    count(model.pipeline->inputs);
+  }
+  const int64_t tokens = tokensOf(model);
+  int64_t work = 1;
   for (const Layer& layer : model.layers) {
-    largest = std::max(largest, layer.shape.size());
+    work += multiplyAdds(layer, tokens);
   }
-  for (const Binding& input : wholeInputsOf(model)) {
-    largest = std::max(largest, elementCount(input.view.shape));
-  }
-  return std::clamp<int64_t>(kValuesInALayer / largest, 1, kMostSamples);
+  const int64_t inTime = std::max(kMostMultiplyAdds / work, kEnoughForTheCores);
+  return std::bit_floor<size_t>(
+      std::clamp<int64_t>(std::min(kMostValues / values, inTime), 1, most));
+}
+
+std::optional<LayerModel> outlineIfSplit(const LayerModel& model) {
+  return model.pipeline ? std::optional(outlineOf(model)) : std::nullopt;
 }
 
 std::unique_ptr<WholeModel> partsToRun(const LayerModel& model) {
@@ -35,77 +54,74 @@ std::unique_ptr<WholeModel> partsToRun(const LayerModel& model) {
 Entrance::Entrance(const LayerModel& model, const std::multimap<std::string, Samples>& inputs,
                    const std::vector<std::string>& keep, const SeriesColumns& series)
     : model_(model),
-      outline_(outlineOf(model)),
-      intake_(Intake::open(outline_, inputs, keep, series)),
-      whole_(partsToRun(model)) {}
+      outline_(outlineIfSplit(model)),
+      intake_(Intake::open(outline(), inputs, keep, series)),
+      whole_(partsToRun(model)),
+      rowsInABlock_(rowsInABlock(model)) {}
 
 Entrance::Entrance(const LayerModel& model, std::unique_ptr<Intake> intake)
     : model_(model),
-      outline_(outlineOf(model)),
+      outline_(outlineIfSplit(model)),
       intake_(std::move(intake)),
-      whole_(partsToRun(model)) {}
+      whole_(partsToRun(model)),
+      rowsInABlock_(rowsInABlock(model)) {}
 
-std::vector<Entrance::Row> Entrance::nextBatch() {
-  const auto countGap = [&](const std::string& name) {
-    firstWithGap_ = withGaps_++ == 0 ? name : firstWithGap_;
-  };
-  std::vector<Row> rows;
-  std::vector<std::optional<DatumFeeds>> given;
-  for (const size_t most = batchSizeOf(model_); rows.size() < most;) {
-    std::optional<Intake::Row> row = intake_->next();
-    if (!row) {
-      break;
-    }
-    if (!row->sample && !row->given && !row->isTooShort) {
-      countGap(intake_->name());
-    }
-    rows.push_back({.index = done_++,
-                    .name = namesRows_ || whole_ ? intake_->name() : "",
-                    .kept = std::move(row->kept),
-                    .entry = {.sample = std::move(row->sample)}});
-    given.push_back(std::move(row->given));
+bool Entrance::next(RowBlock& block) {
+  intake_->read(rowsInABlock_, block);
+  block.first = std::exchange(done_, done_ + static_cast<int64_t>(block.size()));
+  if (!block.tensors.empty()) {
+    passFirstPart(block);
   }
-  if (!whole_) {
-    return rows;
+  for (size_t row = 0; row < block.size(); ++row) {
+    if (block.states[row] == RowBlock::State::HasGap && withGaps_++ == 0) {
+      firstWithGap_ = block.indexOf(row);
+    }
   }
-  forEachRow(rows, [&](size_t i) {
-    if (const std::optional<DatumFeeds>& sample = given[i]) {
-      rows[i].entry = whole_->enter(*sample);
+  return block.size() > 0;
+}
+
+void Entrance::passFirstPart(RowBlock& block) {
+  resizeFor(block.samples, model_.inputs, block.size());
+  std::vector<int64_t> unknownTexts(block.size());
+  forEachComplete(block, [&](size_t row) {
+    WholeModel::Entry entry = whole_->enter(block.tensors[row]);
+    block.tensors[row] = std::move(entry.carried);
+    unknownTexts[row] = entry.unknownTexts;
+    if (entry.sample) {
+      putSample(block.samples, row, *entry.sample);
+    } else {
+      block.states[row] = RowBlock::State::HasGap;
     }
   });
-  for (size_t i = 0; i < rows.size(); ++i) {
-    if (given[i] && !rows[i].entry.sample) {
-      countGap(rows[i].name);
-    }
-    firstWithUnknown_ = unknownTexts_ == 0 ? rows[i].name : firstWithUnknown_;
-    unknownTexts_ += rows[i].entry.unknownTexts;
+  for (size_t row = 0; row < block.size(); ++row) {
+    firstWithUnknown_ = unknownTexts_ == 0 ? block.indexOf(row) : firstWithUnknown_;
+    unknownTexts_ += unknownTexts[row];
   }
-  return rows;
+}
+
+void Entrance::forEachComplete(const RowBlock& block,
+                               const std::function<void(size_t)>& task) const {
+  forEachRow(
+      block.size(), [&](size_t row) { return intake_->name(block.indexOf(row)); },
+      [&](size_t row) {
+        if (block.isComplete(row)) {
+          task(row);
+        }
+      });
 }
 
 std::vector<std::string> Entrance::notes() const {
   std::vector<std::string> notes = intake_->notes();
   if (unknownTexts_ > 0) {
     notes.push_back(fmt::format("the model took {} for none of its categories, first in {}",
-                                counted(unknownTexts_, "text"), firstWithUnknown_));
+                                counted(unknownTexts_, "text"), intake_->name(firstWithUnknown_)));
   }
   if (withGaps_ > 0) {
     notes.push_back(fmt::format(
         "no score for {} with a missing value that the model does not handle; the first is {}",
-        counted(withGaps_, "row"), firstWithGap_));
+        counted(withGaps_, "row"), intake_->name(firstWithGap_)));
   }
   return notes;
-}
-
-void forEachRow(std::span<Entrance::Row> rows, const std::function<void(size_t)>& task) {
-  inParallel(rows.size(), processorCount(), [&](size_t i, size_t /*worker*/) {
-    try {
-      task(i);
-    } catch (const Error& error) {
-      throwIfOutOfMemory(error);
-      throw Error(fmt::format("{}: {}", rows[i].name, error.what()));
-    }
-  });
 }
 
 }  // namespace lamina

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -11,18 +12,9 @@
 
 namespace lamina {
 
-/// Brings a user's samples to the input layers, a batch at a time and through any first part.
+/// Brings a user's samples to the input layers, a block at a time and through any first part.
 class Entrance {
  public:
-  struct Row {
-    /// Among all rows, from 0.
-    int64_t index = 0;
-    /// Where it came from. Only a split model and `nameRows` fill it.
-    std::string name;
-    std::vector<std::optional<std::string>> kept;
-    WholeModel::Entry entry;
-  };
-
   /// `model` and `inputs` must outlive it.
   Entrance(const LayerModel& model, const std::multimap<std::string, Samples>& inputs,
            const std::vector<std::string>& keep = {}, const SeriesColumns& series = {});
@@ -30,12 +22,13 @@ class Entrance {
   Entrance(const Entrance&) = delete;
   Entrance& operator=(const Entrance&) = delete;
 
-  void nameRows() { namesRows_ = true; }
-  /// Empty after the last.
-  std::vector<Row> nextBatch();
+  /// Fills the block with the next rows; false after the last.
+  bool next(RowBlock& block);
+  /// Runs `task` for the block's complete rows on all cores, and names the row in an Error.
+  void forEachComplete(const RowBlock& block, const std::function<void(size_t)>& task) const;
 
   const LayerModel& model() const { return model_; }
-  const LayerModel& outline() const { return outline_; }
+  const LayerModel& outline() const { return outline_ ? *outline_ : model_; }
   /// Null unless the model was split.
   const WholeModel* whole() const { return whole_.get(); }
   const Intake& intake() const { return *intake_; }
@@ -44,19 +37,18 @@ class Entrance {
   std::vector<std::string> notes() const;
 
  private:
+  void passFirstPart(RowBlock& block);
+
   const LayerModel& model_;
-  LayerModel outline_;
+  std::optional<LayerModel> outline_;
   std::unique_ptr<Intake> intake_;
   std::unique_ptr<WholeModel> whole_;
-  bool namesRows_ = false;
+  size_t rowsInABlock_;
   int64_t done_ = 0;
   int64_t withGaps_ = 0;
-  std::string firstWithGap_;
+  int64_t firstWithGap_ = 0;
   int64_t unknownTexts_ = 0;
-  std::string firstWithUnknown_;
+  int64_t firstWithUnknown_ = 0;
 };
-
-/// Runs `task` for each row on all cores, and names the row in an Error.
-void forEachRow(std::span<Entrance::Row> rows, const std::function<void(size_t)>& task);
 
 }  // namespace lamina

@@ -13,7 +13,6 @@
 #include "lamina/error.hpp"
 #include "layers/categories.hpp"
 #include "layers/geometry.hpp"
-#include "layers/lengths.hpp"
 #include "layers/preprocessing.hpp"
 #include "sdk/run/bitmap.hpp"
 #include "sdk/run/fit.hpp"
@@ -130,9 +129,8 @@ std::vector<PictureFile> pictureFilesOf(const std::multimap<std::string, Samples
 Feed::Feed(const LayerModel& model, const Binding& input)
     : input_(input),
       layer_(mapOfInput(model, input)),
-      tokens_(tokensOf(model)),
       fit_(input.preprocessing ? input.preprocessing->fit : std::nullopt),
-      encoder_(input) {}
+      encoder_(model, input) {}
 
 void Feed::add(Samples samples) {
   const auto* path = std::get_if<std::filesystem::path>(&samples);
@@ -157,27 +155,90 @@ void Feed::add(Samples samples) {
   for (int64_t row = 0; row < count; ++row) {
     names_.push_back(count == 1 ? name : fmt::format("{}[{}]", name, row));
   }
-  sources_.push_back(std::move(samples));
+  sources_.push_back({.samples = std::move(samples), .isPicture = content.picture != nullptr});
   hasArrays_ = hasArrays_ || !content.picture;
 }
 
-/// Opens the next source once the last is used up, and gives it if it is a picture.
-std::shared_ptr<const ByteSource> Feed::advance() {
+/// Moves on to the next source once the last is used up, and gives its place if it is a picture.
+std::optional<size_t> Feed::advance() {
   if (valuesRead_ < array_.size() + std::ssize(cells_)) {
-    return nullptr;
+    return std::nullopt;
   }
-  Content content = open(sources_.at(nextSource_++));
+  const size_t place = nextSource_++;
+  const Source& source = sources_.at(place);
+  Content content = source.isPicture ? Content{} : open(source.samples);
   array_ = std::move(content.array);
   cells_ = std::move(content.cells).value_or(TextTensor{}).texts;
   valuesRead_ = 0;
-  return content.picture;
+  return source.isPicture ? std::optional(place) : std::nullopt;
 }
 
-std::optional<LayerData> Feed::next() {
-  const std::string& name = names_.at(nextName_++);
-  const std::shared_ptr<const ByteSource> picture = advance();
+void Feed::load(size_t count, std::span<float> block) {
+  // Converting them takes several copies.
+  constexpr int64_t kValuesAtOnce = 1 << 16;
+  const int64_t size = layer_.size();
+  pending_.clear();
+  wide_.clear();
+  while (pending_.size() < count) {
+    if (const std::optional<size_t> picture = advance()) {
+      pending_.push_back({.picture = picture});
+      continue;
+    }
+    const std::span<float> rest = block.subspan(pending_.size() * size);
+    try {
+      loadRows(rest.first(std::min({std::ssize(rest), array_.size() - valuesRead_,
+                                    std::max<int64_t>(kValuesAtOnce / size, 1) * size})));
+    } catch (const Error& error) {
+      fail(names_.at(nextName_ + pending_.size()), error.what());
+    }
+  }
+  nextName_ += count;
+}
+
+void Feed::loadRows(std::span<float> values) {
+  if (values.empty()) {
+    throw Error("it has changed while it was read");
+  }
+  const int64_t first = std::exchange(valuesRead_, valuesRead_ + std::ssize(values));
+  const auto countUnknown = [&](const auto& read) {
+    unknownTexts_ += holdsTexts(input_) ? std::ranges::count(read, kUnknownText) : 0;
+  };
+  const int bits = bitsOf(array_.type());
+  if (bits < 32 || array_.type() == DataType::Float) {
+    array_.readFloats(first, values);
+    countUnknown(values);
+    pending_.resize(pending_.size() + values.size() / layer_.size());
+    return;
+  }
+  const std::vector<double> wide = valuesIn(Tensor(
+      array_.type(), {std::ssize(values)}, array_.source(), array_.offset() + first * (bits / 8)));
+  countUnknown(wide);
+  for (size_t start = 0; start < wide.size(); start += layer_.size()) {
+    pending_.push_back({.wide = wide_.size() + start});
+  }
+  wide_.insert(wide_.end(), wide.begin(), wide.end());
+}
+
+bool Feed::admit(size_t row, std::span<float> sample) {
+  const std::string& name = names_[nextName_ - pending_.size() + row];
+  const auto [picture, wide] = pending_[row];
   try {
-    return picture ? pixelsOf(*picture) : nextRow();
+    if (picture) {
+      std::ranges::copy(pixelsOf(sources_[*picture], name), sample.begin());
+      return true;
+    }
+    if (wide) {
+      const auto values = std::span<const double>(wide_).subspan(*wide, sample.size());
+      encoder_.checkAll(values);
+      std::ranges::copy(values, sample.begin());
+    } else {
+      encoder_.checkAll<float>(sample);
+    }
+    const bool isComplete = encoder_.admit(sample);
+    if (!isComplete && input_.preprocessing) {
+      throw Error("it holds NaN, which is no pixel");
+    }
+    return isComplete;
   } catch (const Error& error) {
     fail(name, error.what());
   }
@@ -185,10 +246,11 @@ std::optional<LayerData> Feed::next() {
 
 Datum Feed::nextGiven() {
   const std::string& name = names_.at(nextName_++);
-  const std::shared_ptr<const ByteSource> picture = advance();
+  const std::optional<size_t> picture = advance();
   try {
     return picture
-               ? Tensor::ofFloats(input_.view.shape, toTensorOrder(input_.view, pixelsOf(*picture)))
+               ? Tensor::ofFloats(input_.view.shape,
+                                  toTensorOrder(input_.view, pixelsOf(sources_[*picture], name)))
                : nextDatum();
   } catch (const Error& error) {
     fail(name, error.what());
@@ -196,14 +258,23 @@ Datum Feed::nextGiven() {
 }
 
 std::vector<std::string> Feed::notes() const {
+  const auto those = [&](std::string Source::* remark) {
+    std::vector<std::string> names;
+    for (const Source& source : sources_) {
+      if (!(source.*remark).empty()) {
+        names.push_back(source.*remark);
+      }
+    }
+    return names;
+  };
   std::vector<std::string> notes;
-  if (!resized_.empty()) {
-    notes.push_back(fmt::format("brought {} to {}x{}, by --fit {}", firstOf(resized_), layer_.width,
+  if (const auto resized = those(&Source::resized); !resized.empty()) {
+    notes.push_back(fmt::format("brought {} to {}x{}, by --fit {}", firstOf(resized), layer_.width,
                                 layer_.height, nameOf(fit_.value_or(Fit{}).kind)));
   }
-  if (!transparent_.empty()) {
+  if (const auto transparent = those(&Source::transparent); !transparent.empty()) {
     notes.push_back(fmt::format("ignored the transparency of {}, and used the colours under it",
-                                firstOf(transparent_)));
+                                firstOf(transparent)));
   }
   if (unknownTexts_ > 0) {
     notes.push_back(fmt::format("texts of '{}' that the model takes for none of its categories: {}",
@@ -266,50 +337,20 @@ int64_t Feed::countOf(const Content& content) const {
   return samplesIn(content.cells ? content.cells->shape : content.array.shape(), wanted);
 }
 
-LayerData Feed::pixelsOf(const ByteSource& file) {
-  Bitmap picture = decodePicture(readAll(file));
-  const std::string& name = names_[nextName_ - 1];
+LayerData Feed::pixelsOf(Source& source, const std::string& name) const {
+  Bitmap picture =
+      decodePicture(readAll(*openFile(std::get<std::filesystem::path>(source.samples))));
   if (const Extent size = picture.size(); size != Extent{layer_.height, layer_.width}) {
-    resized_.push_back(fmt::format("'{}' ({}x{})", name, size.width, size.height));
+    source.resized = fmt::format("'{}' ({}x{})", name, size.width, size.height);
   }
   if (picture.hasTransparency()) {
-    transparent_.push_back(fmt::format("'{}'", name));
+    source.transparent = fmt::format("'{}'", name);
   }
   LayerData pixels = pixelsFor(std::move(picture), layer_, fit_);
   if (!input_.range.empty()) {
-    const std::vector<float> tensor = toTensorOrder(input_.view, pixels);
-    for (int64_t i = 0; i < std::ssize(tensor); ++i) {
-      encoder_.check(tensor[i], i);
-    }
+    encoder_.checkAll<float>(toTensorOrder(input_.view, pixels));
   }
   return pixels;
-}
-
-std::optional<LayerData> Feed::nextRow() {
-  // Rounding to float32 could bring a wider number into the range.
-  const int bits = bitsOf(array_.type());
-  std::vector<double> values;
-  if (bits < 32) {
-    LayerData floats(layer_.size());
-    array_.readFloats(valuesRead_, floats);
-    values.assign(floats.begin(), floats.end());
-  } else {
-    values = valuesIn(Tensor(array_.type(), {layer_.size()}, array_.source(),
-                             array_.offset() + valuesRead_ * (bits / 8)));
-  }
-  valuesRead_ += layer_.size();
-  for (int64_t i = 0; i < layer_.size(); ++i) {
-    encoder_.check(values[i], i);
-  }
-  unknownTexts_ += holdsTexts(input_) ? std::ranges::count(values, kUnknownText) : 0;
-  std::optional<LayerData> data = encoder_.admit(values);
-  if (!data && input_.preprocessing) {
-    throw Error("it holds NaN, which is no pixel");
-  }
-  if (data && input_.length) {
-    lengthOf(input_, *data, tokens_);
-  }
-  return data;
 }
 
 Datum Feed::nextDatum() {

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -25,7 +26,8 @@ struct PictureFile {
 std::vector<PictureFile> pictureFilesOf(const std::multimap<std::string, Samples>& inputs,
                                         const Binding& input);
 
-/// The samples of one input, in turn. One file is open at a time, so there may be any number.
+/// The samples of one input, in turn. A thread has one file open at a time, so there may be any
+/// number.
 class Feed {
  public:
   Feed(const LayerModel& model, const Binding& input);
@@ -34,10 +36,14 @@ class Feed {
   void add(Samples samples);
   const std::vector<std::string>& names() const { return names_; }
 
-  /// What the server delivers to the input layer for the next of `names`; nothing if a value is
-  /// missing that the model does not handle.
-  std::optional<LayerData> next();
-  /// The same for a whole input, as WholeModel takes it.
+  /// Moves on to the next `count` of `names`. `block` has room for their values, and gets what can
+  /// be had of them by reading alone.
+  void load(size_t count, std::span<float> block);
+  /// Makes a sample's part of that block what the server delivers to the input layer. False if a
+  /// value is missing that the model does not handle. Threads may admit other samples meanwhile.
+  bool admit(size_t row, std::span<float> sample);
+
+  /// In place of those two, the next sample of a whole input, as WholeModel takes it.
   Datum nextGiven();
 
   /// About the samples given so far.
@@ -52,22 +58,37 @@ class Feed {
     std::optional<TextTensor> cells;
   };
 
+  struct Source {
+    Samples samples;
+    bool isPicture = false;
+    /// For the notes, once the picture has been read; empty if they do not concern it.
+    std::string resized;
+    std::string transparent;
+  };
+
+  /// Where a loaded sample's values are, unless they are in the block.
+  struct Pending {
+    /// Among the sources.
+    std::optional<size_t> picture;
+    /// Its start in `wide_`.
+    std::optional<size_t> wide;
+  };
+
   Content open(const Samples& samples) const;
   int64_t countOf(const Content& content) const;
-  LayerData pixelsOf(const ByteSource& file);
-  std::optional<LayerData> nextRow();
+  std::optional<size_t> advance();
+  void loadRows(std::span<float> values);
+  LayerData pixelsOf(Source& source, const std::string& name) const;
   Datum nextDatum();
-  std::shared_ptr<const ByteSource> advance();
   Content contentOfTexts(const std::vector<std::string>& texts) const;
   Content contentOf(Shape shape, std::vector<std::string> cells) const;
   [[noreturn]] void fail(const std::string& name, const char* cause) const;
 
   const Binding& input_;
   MapShape layer_;
-  int64_t tokens_;
   std::optional<Fit> fit_;
   InputEncoder encoder_;
-  std::vector<Samples> sources_;
+  std::vector<Source> sources_;
   std::vector<std::string> names_;
 
   size_t nextSource_ = 0;
@@ -76,10 +97,13 @@ class Feed {
   std::vector<std::string> cells_;
   int64_t valuesRead_ = 0;
 
+  /// For each sample of the last `load`.
+  std::vector<Pending> pending_;
+  /// Rounding to float32 could bring a wider number into the range, so those are checked first.
+  std::vector<double> wide_;
+
   bool hasArrays_ = false;
   int64_t unknownTexts_ = 0;
-  std::vector<std::string> resized_;
-  std::vector<std::string> transparent_;
 };
 
 }  // namespace lamina

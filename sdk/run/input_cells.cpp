@@ -10,7 +10,6 @@
 
 #include "base/text.hpp"
 #include "layers/categories.hpp"
-#include "layers/lengths.hpp"
 #include "sdk/run/outline.hpp"
 
 namespace lamina {
@@ -36,16 +35,28 @@ std::string adviceOnColumn(const LayerModel& model, const Binding& input,
 
 }  // namespace
 
+void UnknownTexts::add(const UnknownTexts& later) {
+  if (count == 0) {
+    first = later.first;
+  }
+  count += later.count;
+}
+
+std::vector<std::string> UnknownTexts::notes() const {
+  if (count == 0) {
+    return {};
+  }
+  return {fmt::format("the model took {} for none of its categories, first {}",
+                      counted(count, "text"), first)};
+}
+
 InputCells::InputCells(const LayerModel& model, const std::filesystem::path& file,
                        const std::vector<std::string>& keep,
                        const std::vector<std::vector<std::string>>& sources,
                        const std::string& time)
-    : model_(model),
-      kept_(keep.size()),
-      tokens_(tokensOf(model)),
-      reader_(open(file, keep, sources, time)) {
+    : model_(model), kept_(keep.size()), reader_(open(file, keep, sources, time)) {
   for (size_t input = 0; input < model.inputs.size(); ++input) {
-    encoders_.emplace_back(model.inputs[input]);
+    encoders_.emplace_back(model, model.inputs[input]);
     if (!holdsTexts(model.inputs[input])) {
       for (const size_t column : std::set(columns_[input].begin(), columns_[input].end())) {
         reader_.expectNumbers(column);
@@ -91,64 +102,71 @@ std::vector<TableColumn> InputCells::keptColumns() const {
   return columns;
 }
 
-std::vector<std::optional<std::string>> InputCells::kept() const {
-  std::vector<std::optional<std::string>> cells(kept_);
-  for (size_t i = 0; i < kept_; ++i) {
-    cells[i] = reader_.text(i);
+InputValues InputCells::emptyValues() const {
+  InputValues values;
+  for (const Binding& input : model_.inputs) {
+    values.emplace_back(elementCount(input.view.shape));
   }
-  return cells;
+  return values;
 }
 
-double InputCells::read(size_t input, int64_t element) {
+void InputCells::keep(const TableRow& row, std::span<std::optional<std::string>> cells) const {
+  for (size_t i = 0; i < kept_; ++i) {
+    cells[i] = row.text(i);
+  }
+}
+
+double InputCells::read(const TableRow& row, size_t input, int64_t element,
+                        CellsAside& aside) const {
   const size_t column = columns_[input][element];
   const bool isText = holdsTexts(model_.inputs[input]);
-  double value = isText ? 0 : reader_.number(column);
+  double value = isText ? 0 : row.number(column);
   const bool isWhole = isWholeInput(model_.inputs[input]);
   const bool isLong = encoders_[input].takesIntegers(element) && std::abs(value) >= kLongInteger;
-  const long double exact = isLong ? reader_.number<long double>(column) : 0;
+  const long double exact = isLong ? row.number<long double>(column) : 0;
   try {
     if (!isText) {
       value = isLong ? doubleFor(exact) : value;
       encoders_[input].check(value, element);
       if (isLong && isWhole) {
-        longIntegers_.push_back(exact);
-        return kLongInteger + static_cast<double>(longIntegers_.size() - 1);
+        aside.longIntegers.push_back(exact);
+        return kLongInteger + static_cast<double>(aside.longIntegers.size() - 1);
       }
       return value;
     }
-    const std::string_view text = reader_.text(column).value_or("");
+    const std::string_view text = row.text(column).value_or("");
     if (isWhole) {
-      freeTexts_.push_back(InputEncoder::freeText(text));
-      return static_cast<double>(freeTexts_.size() - 1);
+      aside.freeTexts.push_back(InputEncoder::freeText(text));
+      return static_cast<double>(aside.freeTexts.size() - 1);
     }
     value = encoders_[input].numberOf(text, element);
-    if (value == kUnknownText && unknownTexts_++ == 0) {
-      firstUnknown_ =
-          fmt::format("'{:.60}' in row {}, column '{}'", text, reader_.row(), reader_.name(column));
+    if (value == kUnknownText && aside.unknown.count++ == 0) {
+      aside.unknown.first =
+          fmt::format("'{:.60}' in row {}, column '{}'", text, row.row(), reader_.name(column));
     }
     return value;
   } catch (const Error& error) {
-    reader_.fail(column, error.what());
+    row.fail(column, error.what());
   }
 }
 
-std::optional<Sample> InputCells::admit(const InputValues& values) const {
-  Sample sample;
-  sample.reserve(encoders_.size());
+void InputCells::put(const InputValues& values, const CellsAside& aside, RowBlock& block,
+                     size_t row) const {
+  if (isSplitOutline(model_)) {
+    block.tensors[row] = given(values, aside);
+    return;
+  }
   for (size_t input = 0; input < encoders_.size(); ++input) {
-    std::optional<LayerData> data = encoders_[input].admit(values[input]);
-    if (!data) {
-      return std::nullopt;
+    const std::span<float> sample = valuesAt(block.samples, input, row);
+    std::ranges::copy(values[input], sample.begin());
+    if (!encoders_[input].admit(sample)) {
+      block.states[row] = RowBlock::State::HasGap;
+      return;
     }
-    if (model_.inputs[input].length) {
-      lengthOf(model_.inputs[input], *data, tokens_);
-    }
-    sample.push_back(std::move(*data));
   }
-  return sample;
 }
 
-DatumFeeds InputCells::given(const InputValues& values) const {
+DatumFeeds InputCells::given(const InputValues& values, const CellsAside& aside) const {
   DatumFeeds sample;
   for (size_t input = 0; input < encoders_.size(); ++input) {
     const Binding& binding = model_.inputs[input];
@@ -156,9 +174,9 @@ DatumFeeds InputCells::given(const InputValues& values) const {
     std::vector<long double> numbers;
     for (int64_t element = 0; const double value : values[input]) {
       if (holdsTexts(binding)) {
-        texts.texts.push_back(freeTexts_.at(static_cast<size_t>(value)));
+        texts.texts.push_back(aside.freeTexts.at(static_cast<size_t>(value)));
       } else if (encoders_[input].takesIntegers(element++) && value >= kLongInteger) {
-        numbers.push_back(longIntegers_.at(static_cast<size_t>(value - kLongInteger)));
+        numbers.push_back(aside.longIntegers.at(static_cast<size_t>(value - kLongInteger)));
       } else {
         numbers.push_back(value);
       }
@@ -168,19 +186,6 @@ DatumFeeds InputCells::given(const InputValues& values) const {
                                             : Datum(encoders_[input].tensorOf(numbers)));
   }
   return sample;
-}
-
-void InputCells::forget() {
-  freeTexts_.clear();
-  longIntegers_.clear();
-}
-
-std::vector<std::string> InputCells::notes() const {
-  if (unknownTexts_ == 0) {
-    return {};
-  }
-  return {fmt::format("the model took {} for none of its categories, first {}",
-                      counted(unknownTexts_, "text"), firstUnknown_)};
 }
 
 }  // namespace lamina

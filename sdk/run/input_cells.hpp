@@ -2,20 +2,40 @@
 
 #include <filesystem>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "sdk/run/input_encoder.hpp"
+#include "sdk/run/row_block.hpp"
 #include "sdk/table/reader.hpp"
 #include "sdk/table/writer.hpp"
 
 namespace lamina {
 
 /// For each input, its values in ONNX's order: texts by their places, and NaN where one is missing.
-/// What a double cannot hold of a whole input stays with the InputCells, and has a number here.
+/// What a double cannot hold of a whole input is set aside, and has a number here.
 using InputValues = std::vector<std::vector<double>>;
 
-/// The cells of a table, as the values of a model's inputs.
+/// The texts that a model took for none of its categories.
+struct UnknownTexts {
+  /// Those of rows further down.
+  void add(const UnknownTexts& later);
+  std::vector<std::string> notes() const;
+
+  int64_t count = 0;
+  /// With its place.
+  std::string first;
+};
+
+/// What reading cells gives beside their InputValues.
+struct CellsAside {
+  std::vector<std::string> freeTexts;
+  std::vector<long double> longIntegers;
+  UnknownTexts unknown;
+};
+
+/// The cells of a table, as the values of a model's inputs. Several threads may read at once.
 class InputCells {
  public:
   /// `model` must outlive it. `sources` has for each input the column of each element, or none if
@@ -32,36 +52,27 @@ class InputCells {
 
   size_t timeColumn() const { return kept_; }
   std::vector<TableColumn> keptColumns() const;
+  size_t keptCount() const { return kept_; }
 
-  /// From the reader's row.
-  std::vector<std::optional<std::string>> kept() const;
-  /// From the reader's row. Throws Error, with row and column, if the layers cannot take the cell.
-  double read(size_t input, int64_t element);
-  /// For the layers; nothing if a value is missing that the model does not handle. Throws
-  /// Error, which names no place, for a length that the layers cannot take.
-  std::optional<Sample> admit(const InputValues& values) const;
-  /// For the first part of a split model.
-  DatumFeeds given(const InputValues& values) const;
-  /// Lets go of the free texts and long integers that have been read.
-  void forget();
-
-  /// About the cells so far.
-  std::vector<std::string> notes() const;
+  /// Room for one sample.
+  InputValues emptyValues() const;
+  void keep(const TableRow& row, std::span<std::optional<std::string>> cells) const;
+  /// Throws Error, with row and column, if the layers cannot take the cell.
+  double read(const TableRow& row, size_t input, int64_t element, CellsAside& aside) const;
+  /// Makes the values a row of the block: for the layers, or for the first part of a split model.
+  /// Throws Error, which names no place, for a length that the layers cannot take.
+  void put(const InputValues& values, const CellsAside& aside, RowBlock& block, size_t row) const;
 
  private:
   TableReader open(const std::filesystem::path& file, std::vector<std::string> wanted,
                    const std::vector<std::vector<std::string>>& sources, const std::string& time);
+  DatumFeeds given(const InputValues& values, const CellsAside& aside) const;
 
   const LayerModel& model_;
   size_t kept_;
-  int64_t tokens_;
   std::vector<std::vector<size_t>> columns_;
   TableReader reader_;
   std::vector<InputEncoder> encoders_;
-  std::vector<std::string> freeTexts_;
-  std::vector<long double> longIntegers_;
-  int64_t unknownTexts_ = 0;
-  std::string firstUnknown_;
 };
 
 }  // namespace lamina

@@ -8,8 +8,10 @@
 #include <cstring>
 #include <limits>
 
+#include "base/scan.hpp"
 #include "base/text.hpp"
 #include "lamina/error.hpp"
+#include "layers/lengths.hpp"
 #include "sdk/run/outline.hpp"
 #include "sdk/table/cells.hpp"
 
@@ -62,6 +64,12 @@ std::vector<long double> exactValuesIn(const Tensor& array) {
   return {values.begin(), values.end()};
 }
 
+InputEncoder::InputEncoder(const LayerModel& model, const Binding& input)
+    : plan_(input),
+      tokens_(tokensOf(model)),
+      takesAnyInteger_(std::ranges::any_of(
+          plan_.rules, [](const ValueRule& rule) { return rule.whole.has_value(); })) {}
+
 double InputEncoder::numberOf(std::string_view text, int64_t element) const {
   const ValueRule& rule = plan_.at(element);
   const auto& places = plan_.places;
@@ -113,24 +121,45 @@ void InputEncoder::check(double value, int64_t element) const {
   }
 }
 
+template <class Real>
+void InputEncoder::checkAll(std::span<const Real> values) const {
+  // Below this size, `check` can object only to what is no integer of its range.
+  constexpr Real kVast = 0x1p127F;
+  static_assert(kVast < -kStandIn && kVast < kRoundsToInfinity);
+  const auto mayFail = [&](Real value) { return takesAnyInteger_ || std::abs(value) >= kVast; };
+  for (auto at = values.begin(); (at = std::find_if(at, values.end(), mayFail)) != values.end();
+       ++at) {
+    check(*at, at - values.begin());
+  }
+}
+
+template void InputEncoder::checkAll(std::span<const float>) const;
+template void InputEncoder::checkAll(std::span<const double>) const;
+
 double InputEncoder::padding(int64_t element) const {
   const std::optional<ValueBounds>& whole = plan_.at(element).whole;
   return whole ? std::clamp(0.0, whole->low, whole->high) : 0;
 }
 
-std::optional<LayerData> InputEncoder::admit(std::span<const double> values) const {
-  LayerData tensor(values.begin(), values.end());
-  for (int64_t i = 0; i < std::ssize(tensor); ++i) {
-    if (std::isnan(tensor[i])) {
+bool InputEncoder::admit(std::span<float> sample) const {
+  const bool hasGaps = !allFinite(sample);
+  for (int64_t i = 0; hasGaps && i < std::ssize(sample); ++i) {
+    if (std::isnan(sample[i])) {
       const std::optional<float> fill = plan_.at(i).fill;
       if (!fill) {
-        return std::nullopt;
+        return false;
       }
-      tensor[i] = *fill;
+      sample[i] = *fill;
     }
   }
-  const TensorView& view = plan_.binding.view;
-  return view.order.empty() ? std::move(tensor) : toLayerOrder(view, tensor);
+  const Binding& input = plan_.binding;
+  if (!input.view.order.empty()) {
+    std::ranges::copy(toLayerOrder(input.view, sample), sample.begin());
+  }
+  if (input.length) {
+    lengthOf(input, sample, tokens_);
+  }
+  return true;
 }
 
 Tensor InputEncoder::tensorOf(std::span<const long double> values) const {

@@ -24,7 +24,7 @@ std::vector<long double> exactValuesIn(const Tensor& array);
 /// Runs an input's plan. Elements count in ONNX's order, and Errors are about "it".
 class InputEncoder {
  public:
-  explicit InputEncoder(const Binding& input) : plan_(input) {}
+  InputEncoder(const LayerModel& model, const Binding& input);
 
   bool takesIntegers(int64_t element) const { return plan_.at(element).whole.has_value(); }
 
@@ -33,13 +33,17 @@ class InputEncoder {
 
   /// Throws Error unless the layers can take the value, or it is NaN.
   void check(double value, int64_t element) const;
+  /// The same for one sample, of float or double.
+  template <class Real>
+  void checkAll(std::span<const Real> values) const;
 
   /// A value that the layers take, for a token beyond a row's length.
   double padding(int64_t element) const;
 
-  /// One sample of checked values, in the layer's order. Nothing if one is missing where the model
-  /// does not handle that.
-  std::optional<LayerData> admit(std::span<const double> values) const;
+  /// Fills the gaps in one sample of checked values, and puts it in the layer's order. False if one
+  /// is missing where the model does not handle that. Throws Error for a length that `lengthOf`
+  /// rejects.
+  bool admit(std::span<float> sample) const;
 
   /// One sample of a whole input, from checked values and with all their digits. It is of float64
   /// if an integer is missing.
@@ -49,6 +53,8 @@ class InputEncoder {
 
  private:
   InputPlan plan_;
+  int64_t tokens_;
+  bool takesAnyInteger_;
 };
 
 }  // namespace lamina

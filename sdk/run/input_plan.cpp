@@ -115,6 +115,13 @@ TablePlan::TablePlan(const LayerModel& model, const std::vector<std::string>& ke
   }
 }
 
+std::string imageColumnOf(const LayerModel& model, const Binding& input) {
+  const int64_t earlier = std::count_if(model.inputs.data(), &input, [](const Binding& other) {
+    return other.preprocessing.has_value();
+  });
+  return earlier == 0 ? "_image_" : "_image_" + std::to_string(earlier + 1);
+}
+
 std::vector<float> rowForServer(const LayerModel& model,
                                 std::span<const std::vector<float>> sample) {
   const int64_t tokens = tokensOf(model);

@@ -92,6 +92,9 @@ struct TablePlan {
   UniqueNames taken;
 };
 
+/// The column of the server's table that holds the pictures of one of the model's inputs.
+std::string imageColumnOf(const LayerModel& model, const Binding& input);
+
 /// A sample as the server's table holds it: what the input layers take, one after another, and for
 /// a model of type RNN the number of tokens.
 std::vector<float> rowForServer(const LayerModel& model,

@@ -11,6 +11,7 @@
 #include "sdk/run/outline.hpp"
 #include "sdk/run/series.hpp"
 #include "sdk/run/table_rows.hpp"
+#include "sdk/table/pieces.hpp"
 
 namespace lamina {
 namespace {
@@ -43,31 +44,23 @@ class FromFeeds : public Intake {
     }
   }
 
-  std::optional<Row> next() override {
-    if (done_ == count()) {
-      return std::nullopt;
-    }
-    ++done_;
+  void read(size_t most, RowBlock& block) override {
+    block.reset(model_, std::min(most, count() - done_), /*keptColumns=*/1);
     if (isSplitOutline(model_)) {
-      DatumFeeds given;
-      for (size_t i = 0; i < feeds_.size(); ++i) {
-        given.emplace(model_.inputs[i].view.tensor, feeds_[i].nextGiven());
+      for (DatumFeeds& given : block.tensors) {
+        for (size_t i = 0; i < feeds_.size(); ++i) {
+          given.emplace(model_.inputs[i].view.tensor, feeds_[i].nextGiven());
+        }
       }
-      return Row{.given = std::move(given), .kept = {printable(name())}};
+    } else {
+      readSamples(block);
     }
-    Row row{.sample = Sample{}, .kept = {printable(name())}};
-    for (Feed& feed : feeds_) {
-      std::optional<LayerData> data = feed.next();
-      if (data && row.sample) {
-        row.sample->push_back(std::move(*data));
-      } else {
-        row.sample.reset();
-      }
+    for (std::optional<std::string>& file : block.kept) {
+      file = printable(feeds_.front().names()[done_++]);
     }
-    return row;
   }
 
-  std::string name() const override { return feeds_.front().names()[done_ - 1]; }
+  std::string name(int64_t row) const override { return feeds_.front().names()[row]; }
   std::vector<TableColumn> keptColumns() const override {
     return {{"file", TableColumn::Kind::Text}};
   }
@@ -82,6 +75,21 @@ class FromFeeds : public Intake {
   }
 
  private:
+  void readSamples(RowBlock& block) {
+    for (size_t i = 0; i < feeds_.size(); ++i) {
+      feeds_[i].load(block.size(), block.samples.data[i]);
+    }
+    inPieces(block.size(), [&](const RowPiece& piece) {
+      for (size_t row = piece.first; row < piece.end; ++row) {
+        for (size_t i = 0; i < feeds_.size(); ++i) {
+          if (!feeds_[i].admit(row, valuesAt(block.samples, i, row))) {
+            block.states[row] = RowBlock::State::HasGap;
+          }
+        }
+      }
+    });
+  }
+
   const LayerModel& model_;
   std::vector<Feed> feeds_;
   size_t done_ = 0;
@@ -90,20 +98,12 @@ class FromFeeds : public Intake {
 class FromTable : public Intake {
  public:
   FromTable(const LayerModel& model, const fs::path& file, const std::vector<std::string>& keep)
-      : rows_(model, file, keep), isSplit_(isSplitOutline(model)) {}
+      : rows_(model, file, keep) {}
 
-  std::optional<Row> next() override {
-    if (!rows_.next()) {
-      return std::nullopt;
-    }
-    if (isSplit_) {
-      return Row{.given = rows_.given(), .kept = rows_.cells().kept()};
-    }
-    return Row{.sample = rows_.sample(), .kept = rows_.cells().kept()};
-  }
+  void read(size_t most, RowBlock& block) override { rows_.read(most, block); }
 
-  std::string name() const override {
-    return fmt::format("{}, row {}", rows_.reader().path().string(), rows_.reader().row());
+  std::string name(int64_t row) const override {
+    return fmt::format("{}, row {}", rows_.reader().path().string(), row + 1);
   }
 
   std::vector<TableColumn> keptColumns() const override { return rows_.cells().keptColumns(); }
@@ -113,7 +113,6 @@ class FromTable : public Intake {
 
  private:
   TableRows rows_;
-  bool isSplit_;
 };
 
 }  // namespace

@@ -13,8 +13,9 @@
 namespace lamina {
 
 ResultRows::ResultRows(const LayerModel& outline, UniqueNames taken)
-    : columns_(resultColumns(outline, std::move(taken))) {
-  if (columns_.empty()) {
+    : columns_(
+          std::make_shared<std::vector<ResultColumn>>(resultColumns(outline, std::move(taken)))) {
+  if (columns_->empty()) {
     throw Error(fmt::format(
         "the outputs have more than the {} values that fit in a row of a table; write an .npy file",
         kMostResultColumns));
@@ -33,7 +34,7 @@ ResultRows::ResultRows(const LayerModel& outline, UniqueNames taken)
 
 TableColumn::Kind ResultRows::kindOf(size_t column) const {
   using enum TableColumn::Kind;
-  const ResultColumn& result = columns_[column];
+  const ResultColumn& result = columns()[column];
   if (result.beyondLayers != ResultColumn::Beyond::No) {
     return result.beyondLayers == ResultColumn::Beyond::Float64 ? Double : Text;
   }
@@ -43,8 +44,6 @@ TableColumn::Kind ResultRows::kindOf(size_t column) const {
 
 void ResultRows::start(std::span<const Datum> outputs) {
   isScored_ = !outputs.empty();
-  boxes_ = hasBoxes_ || !isScored_ ? 0 : 1;
-  int64_t fewest = INT64_MAX;
   for (size_t i = 0; i < outputs.size(); ++i) {
     Values& values = outputs_[i];
     values = {.hasRows = values.hasRows, .width = values.width};
@@ -53,20 +52,41 @@ void ResultRows::start(std::span<const Datum> outputs) {
     } else if (numbers->type() == DataType::Double) {
       values.doubles = numbers->doubles();
     } else if (isFloating(numbers->type())) {
-      values.reals = numbers->floats();
+      values.reals = values.read = numbers->floats();
     } else {
       values.integers = numbers->integers();
     }
     values.rows = (std::ssize(values.texts) + std::ssize(values.doubles) +
                    std::ssize(values.reals) + std::ssize(values.integers)) /
                   std::max<int64_t>(values.width, 1);
-    if (values.hasRows) {
+  }
+  countRows();
+}
+
+void ResultRows::start(const ScoredBlock& block, size_t row) {
+  if (!block.outputs.empty()) {
+    start(block.outputs[row]);
+    return;
+  }
+  isScored_ = block.isComplete(row);
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    outputs_[i].reals = valuesAt(block.results, i, row);
+    outputs_[i].rows = 1;
+  }
+  countRows();
+}
+
+void ResultRows::countRows() {
+  boxes_ = hasBoxes_ || !isScored_ ? 0 : 1;
+  int64_t fewest = INT64_MAX;
+  for (const Values& values : outputs_) {
+    if (isScored_ && values.hasRows) {
       boxes_ = std::max(boxes_, values.rows);
       fewest = std::min(fewest, values.rows);
     }
   }
-  uneven_ += fewest < boxes_ ? 1 : 0;
-  withoutRow_ += rows() == 0 ? 1 : 0;
+  tally_.add(
+      {.rows = rows(), .withoutRow = rows() == 0 ? 1 : 0, .uneven = fewest < boxes_ ? 1 : 0});
 }
 
 int64_t ResultRows::rows() const {
@@ -75,7 +95,7 @@ int64_t ResultRows::rows() const {
 }
 
 Cell ResultRows::cell(size_t column, int64_t row) const {
-  const ResultColumn& result = columns_[column];
+  const ResultColumn& result = columns()[column];
   const Values& values = outputs_[result.output];
   row = values.hasRows ? row : 0;
   if (!isScored_ || row >= values.rows) {
@@ -88,7 +108,7 @@ Cell ResultRows::cell(size_t column, int64_t row) const {
   }
   float value = 0;
   if (!values.reals.empty()) {
-    value = valueOf(result, std::span(values.reals).subspan(first, values.width));
+    value = valueOf(result, values.reals.subspan(first, values.width));
   } else if (result.texts.empty() && result.element) {
     return values.doubles.empty() ? Cell(values.integers[at]) : Cell(values.doubles[at]);
   } else {
@@ -109,16 +129,22 @@ Cell ResultRows::cell(size_t column, int64_t row) const {
   return value;
 }
 
-std::vector<std::string> ResultRows::notes() const {
+void ResultTally::add(const ResultTally& other) {
+  rows += other.rows;
+  withoutRow += other.withoutRow;
+  uneven += other.uneven;
+}
+
+std::vector<std::string> ResultTally::notes() const {
   std::vector<std::string> notes;
-  if (withoutRow_ > 0) {
+  if (withoutRow > 0) {
     notes.push_back(fmt::format("the table has no row for {} in which the model found nothing",
-                                counted(withoutRow_, "sample")));
+                                counted(withoutRow, "sample")));
   }
-  if (uneven_ > 0) {
+  if (uneven > 0) {
     notes.push_back(
         fmt::format("the outputs differ in length for {}, so the shorter ones end in empty cells",
-                    counted(uneven_, "sample")));
+                    counted(uneven, "sample")));
   }
   return notes;
 }

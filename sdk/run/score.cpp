@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <mutex>
 #include <utility>
 
 #include "lamina/scoring.hpp"
@@ -53,12 +54,14 @@ class OutputStack {
       std::ranges::copy(numbers.bytes(), std::back_inserter(bytes_));
       return;
     }
-    reals_.reserve(hasOpenSize(whole_) ? 0 : expected_ * numbers.size());
-    reals_.resize(reals_.size() + numbers.size());
-    const std::span added = std::span(reals_).last(numbers.size());
-    numbers.readFloats(0, added);
-    for (size_t i = 0; holdsTexts(output_) && i < added.size(); ++i) {
-      const std::optional<size_t> place = placeAmong(output_.categories.size(), added[i]);
+    add(numbers.floats());
+  }
+
+  void add(std::span<const float> values) {
+    reals_.reserve(hasOpenSize(whole_) ? 0 : expected_ * values.size());
+    reals_.insert(reals_.end(), values.begin(), values.end());
+    for (size_t i = 0; holdsTexts(output_) && i < values.size(); ++i) {
+      const std::optional<size_t> place = placeAmong(output_.categories.size(), values[i]);
       scored_.texts.push_back(place ? spellingOf(output_.categories[*place]) : "");
     }
   }
@@ -122,7 +125,6 @@ Scores scoresOf(Scorer& scorer) {
   Entrance& entrance = scorer.entrance();
   const LayerModel& model = entrance.model();
   const ScoreOptions& options = scorer.options();
-  entrance.nameRows();
   Scores scores;
   std::vector<OutputStack> outputs;
   outputs.reserve(entrance.outline().outputs.size());
@@ -130,26 +132,35 @@ Scores scoresOf(Scorer& scorer) {
     outputs.emplace_back(entrance, i);
   }
   std::vector<std::vector<float>> layers(model.layers.size());
+  const ScoredBlock& block = scorer.block();
+  std::mutex observing;
   LayerObserver observer;
   if (options.everyLayer) {
-    observer = [&](LayerId id, size_t, std::span<const float> data) {
+    observer = [&](LayerId id, size_t row, std::span<const float> data) {
+      const std::scoped_lock lock(observing);
       layers[id].reserve(entrance.intake().count() * data.size());
-      layers[id].insert(layers[id].end(), data.begin(), data.end());
+      layers[id].resize(entrance.done() * data.size());
+      std::ranges::copy(data, &layers[id][block.indexOf(row) * data.size()]);
     };
   }
-  for (std::vector<Scorer::Row> rows; !(rows = scorer.nextBatch(observer)).empty();) {
-    for (Scorer::Row& row : rows) {
-      scores.samples.push_back(std::move(row.name));
-      if (row.outputs.empty()) {
-        scores.unscored.push_back(row.index);
-        std::ranges::for_each(outputs, &OutputStack::addUnscored);
-      }
+  while (scorer.next(observer)) {
+    for (size_t row = 0; row < block.size(); ++row) {
+      scores.samples.push_back(entrance.intake().name(block.indexOf(row)));
       if (options.series.areGiven()) {
-        std::ranges::transform(row.kept, std::back_inserter(scores.keys.emplace_back()),
+        std::ranges::transform(block.keptOf(row), std::back_inserter(scores.keys.emplace_back()),
                                [](const auto& cell) { return cell.value_or(""); });
       }
-      for (size_t i = 0; i < row.outputs.size(); ++i) {
-        outputs[i].add(row.outputs[i]);
+      if (!block.isComplete(row)) {
+        scores.unscored.push_back(block.indexOf(row));
+        std::ranges::for_each(outputs, &OutputStack::addUnscored);
+        continue;
+      }
+      for (size_t i = 0; i < outputs.size(); ++i) {
+        if (block.outputs.empty()) {
+          outputs[i].add(valuesAt(block.results, i, row));
+        } else {
+          outputs[i].add(block.outputs[row][i]);
+        }
       }
     }
   }

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <mutex>
 
 #include "lamina/error.hpp"
 #include "lamina/scoring.hpp"
@@ -25,46 +26,41 @@ ScoredTable writeScores(Scorer& scorer, const std::filesystem::path& table) {
   if (numbersRows) {
     columns.insert(columns.begin(), {names.take("row"), TableColumn::Kind::Whole});
   }
-  ResultRows results(entrance.outline(), names);
+  const ResultRows results(entrance.outline(), names);
   for (size_t i = 0; i < results.columns().size(); ++i) {
     columns.push_back({results.columns()[i].name, results.kindOf(i)});
   }
 
-  ScoredTable scored{.hasRowsOfBoxes = results.hasBoxes()};
-  std::vector<Scorer::Row> batch;
-  size_t next = 0;
-  int64_t left = 0;
-  writeTable(table, columns, [&](std::span<Cell> cells) {
-    while (left == 0) {
-      if (next == batch.size()) {
-        batch = scorer.nextBatch();
-        next = 0;
+  const ScoredBlock& block = scorer.block();
+  ResultTally tally;
+  std::mutex tallying;
+  const auto giveRows = [&](const RowPiece& piece, const RowSink& sink) {
+    ResultRows rows = results;
+    std::vector<Cell> cells(columns.size());
+    for (size_t sample = piece.first; sample < piece.end; ++sample) {
+      rows.start(block, sample);
+      auto cell = cells.begin();
+      if (numbersRows) {
+        *cell++ = block.indexOf(sample) + 1;
       }
-      if (batch.empty()) {
-        return false;
+      cell = std::ranges::transform(block.keptOf(sample), cell, cellOf).out;
+      for (int64_t row = 0; row < rows.rows(); ++row) {
+        for (size_t i = 0; Cell& result : std::span(cell, cells.end())) {
+          result = rows.cell(i++, row);
+        }
+        sink(cells);
       }
-      results.start(batch[next++].outputs);
-      left = results.rows();
     }
-    const Scorer::Row& sample = batch[next - 1];
-    const int64_t row = results.rows() - left--;
-    auto cell = cells.begin();
-    if (numbersRows) {
-      *cell++ = sample.index + 1;
-    }
-    for (const std::optional<std::string>& text : sample.kept) {
-      *cell++ = text ? Cell(std::string_view(*text)) : Cell();
-    }
-    for (size_t i = 0; i < results.columns().size(); ++i) {
-      *cell++ = results.cell(i, row);
-    }
-    ++scored.rows;
-    return true;
-  });
+    const std::scoped_lock lock(tallying);
+    tally.add(rows.tally());
+  };
+  writeTable(table, columns, {[&] { return scorer.next() ? block.size() : 0; }, giveRows});
 
-  scored.unscored = scorer.unscored();
-  scored.notes = scorer.notes();
-  std::ranges::move(results.notes(), std::back_inserter(scored.notes));
+  ScoredTable scored{.rows = tally.rows,
+                     .unscored = scorer.unscored(),
+                     .notes = scorer.notes(),
+                     .hasRowsOfBoxes = results.hasBoxes()};
+  std::ranges::move(tally.notes(), std::back_inserter(scored.notes));
   std::ranges::transform(columns, std::back_inserter(scored.columns), &TableColumn::name);
   return scored;
 }

@@ -9,6 +9,7 @@
 #include "base/scan.hpp"
 #include "base/text.hpp"
 #include "layers/lengths.hpp"
+#include "sdk/table/pieces.hpp"
 
 namespace lamina {
 namespace {
@@ -22,18 +23,6 @@ Sample zerosFor(const LayerModel& model) {
   return sample;
 }
 
-std::vector<Datum> outputsOfLayers(const LayerModel& model, Sample results) {
-  std::vector<Datum> outputs;
-  outputs.reserve(results.size());
-  for (size_t i = 0; i < results.size(); ++i) {
-    const TensorView& view = model.outputs[i].view;
-    LayerData values = view.order.empty() ? std::move(results[i]) : toTensorOrder(view, results[i]);
-    Shape flat{std::ssize(values)};
-    outputs.emplace_back(Tensor::ofFloats(std::move(flat), std::move(values)));
-  }
-  return outputs;
-}
-
 }  // namespace
 
 Scorer::Scorer(Entrance& entrance, const ScoreOptions& options, Results* results)
@@ -43,66 +32,90 @@ Scorer::Scorer(Entrance& entrance, const ScoreOptions& options, Results* results
       results_(results),
       overflows_(model_.outputs.size()) {}
 
-std::vector<std::optional<Sample>> Scorer::resultsFor(std::span<Entrance::Row> rows,
-                                                      const LayerObserver& observer) {
-  std::vector<std::optional<Sample>> results(rows.size());
-  std::vector<Sample> samples;
-  for (size_t r = 0; r < rows.size(); ++r) {
-    std::optional<Sample>& sample = rows[r].entry.sample;
-    if (results_ == nullptr) {
-      samples.push_back(sample ? std::move(*sample) : zerosFor(model_));
-    } else if (sample) {
-      results[r] = results_->take(rows[r].index);
-      withoutResult_ += results[r] ? 0 : 1;
+void Scorer::runLayers(const LayerObserver& observer) {
+  Sample zeros;
+  for (size_t row = 0; row < block_.size(); ++row) {
+    if (!block_.isComplete(row)) {
+      if (zeros.empty()) {
+        zeros = zerosFor(model_);
+      }
+      putSample(block_.samples, row, zeros);
     }
   }
-  if (!samples.empty()) {
-    for (size_t r = 0; Sample& result : execute(model_, samples, {.observer = observer})) {
-      results[r] = rows[r].entry.sample ? std::optional(std::move(result)) : std::nullopt;
-      ++r;
-    }
-  }
-  return results;
+  const Executor& executor = executor_ ? *executor_ : executor_.emplace(model_);
+  executor.run(block_.samples, block_.results, processorCount(), observer);
 }
 
-std::vector<Scorer::Row> Scorer::nextBatch(const LayerObserver& observer) {
-  std::vector<Entrance::Row> entered = entrance_.nextBatch();
-  if (entered.empty()) {
+void Scorer::takeResults() {
+  resizeFor(block_.results, model_.outputs, block_.size());
+  for (size_t row = 0; row < block_.size(); ++row) {
+    if (!block_.isComplete(row)) {
+      continue;
+    }
+    if (const std::optional<Sample> result = results_->take(block_.indexOf(row))) {
+      putSample(block_.results, row, *result);
+    } else {
+      block_.states[row] = RowBlock::State::LacksResult;
+      ++withoutResult_;
+    }
+  }
+}
+
+void Scorer::seekOverflows() {
+  for (size_t i = 0; i < overflows_.size(); ++i) {
+    const bool mayOverflow = !allFinite(block_.results.data[i]);
+    for (size_t row = 0; mayOverflow && !overflows_[i] && row < block_.size(); ++row) {
+      overflows_[i] = block_.isComplete(row) && !allFinite(valuesAt(block_.results, i, row));
+    }
+  }
+}
+
+void Scorer::leaveLayers() {
+  if (const WholeModel* whole = entrance_.whole()) {
+    block_.tensors.resize(block_.size());
+    block_.outputs.resize(block_.size());
+    entrance_.forEachComplete(block_, [&](size_t row) {
+      block_.outputs[row] =
+          whole->leave(std::move(block_.tensors[row]), sampleAt(block_.results, row));
+    });
+    return;
+  }
+  for (size_t i = 0; i < model_.outputs.size(); ++i) {
+    if (const TensorView& view = model_.outputs[i].view; !view.order.empty()) {
+      inPieces(block_.size(), [&](const RowPiece& piece) {
+        for (size_t row = piece.first; row < piece.end; ++row) {
+          const std::span<float> values = valuesAt(block_.results, i, row);
+          std::ranges::copy(toTensorOrder(view, values), values.begin());
+        }
+      });
+    }
+  }
+}
+
+bool Scorer::next(const LayerObserver& observer) {
+  block_.outputs.clear();
+  if (!entrance_.next(block_)) {
     if (results_ != nullptr) {
       results_->requireAllTaken();
     }
-    return {};
+    return false;
   }
-  std::vector<std::optional<Sample>> results = resultsFor(entered, observer);
-  const WholeModel* whole = entrance_.whole();
-  std::vector<Row> rows;
-  rows.reserve(entered.size());
-  for (size_t r = 0; r < entered.size(); ++r) {
-    Row& row = rows.emplace_back(Row{
-        .index = entered[r].index, .name = entered[r].name, .kept = std::move(entered[r].kept)});
-    std::optional<Sample>& result = results[r];
-    unscored_ += result ? 0 : 1;
-    for (size_t i = 0; result && i < result->size(); ++i) {
-      overflows_[i] = overflows_[i] || !allFinite((*result)[i]);
-    }
-    if (result && whole == nullptr) {
-      row.outputs = outputsOfLayers(model_, std::move(*result));
-    }
+  if (results_ == nullptr) {
+    runLayers(observer);
+  } else {
+    takeResults();
   }
-  if (whole != nullptr) {
-    forEachRow(entered, [&](size_t r) {
-      if (const std::optional<Sample>& result = results[r]) {
-        rows[r].outputs = whole->leave(std::move(entered[r].entry.carried), *result);
-      }
-    });
-  }
-  if (onRow) {
-    std::ranges::for_each(rows, onRow);
+  unscored_ +=
+      std::ssize(block_.states) - std::ranges::count(block_.states, RowBlock::State::Complete);
+  seekOverflows();
+  leaveLayers();
+  for (size_t row = 0; onRow && row < block_.size(); ++row) {
+    onRow(block_, row);
   }
   if (options_.onProgress && entrance_.intake().count() > 0) {
     options_.onProgress(entrance_.done(), entrance_.intake().count());
   }
-  return rows;
+  return true;
 }
 
 std::vector<std::string> Scorer::notes() const {

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,18 +10,9 @@
 
 namespace lamina {
 
-/// Takes the rows of an entrance through the layers and any last part, a batch at a time.
+/// Takes the rows of an entrance through the layers and any last part, a block at a time.
 class Scorer {
  public:
-  struct Row {
-    /// As in Entrance::Row.
-    int64_t index = 0;
-    std::string name;
-    std::vector<std::optional<std::string>> kept;
-    /// Those of the whole model, in ONNX's order; none if the row has no score.
-    std::vector<Datum> outputs;
-  };
-
   /// What a server has made of the layers, in place of the executor.
   class Results {
    public:
@@ -34,9 +26,10 @@ class Scorer {
   /// All must outlive it.
   Scorer(Entrance& entrance, const ScoreOptions& options, Results* results = nullptr);
 
-  /// Empty after the last. The observer sees the rows without a score too, as if their inputs
-  /// were 0.
-  std::vector<Row> nextBatch(const LayerObserver& observer = {});
+  /// Moves `block` on; false after the last. The observer sees the rows without a score too, as if
+  /// their inputs were 0.
+  bool next(const LayerObserver& observer = {});
+  const ScoredBlock& block() const { return block_; }
 
   Entrance& entrance() { return entrance_; }
   const ScoreOptions& options() const { return options_; }
@@ -44,17 +37,22 @@ class Scorer {
   /// About the rows so far.
   std::vector<std::string> notes() const;
 
-  /// Sees each row before `nextBatch` gives it.
-  std::function<void(const Row&)> onRow;
+  /// Sees each row of a block in turn, before `next` returns.
+  std::function<void(const ScoredBlock&, size_t row)> onRow;
 
  private:
-  std::vector<std::optional<Sample>> resultsFor(std::span<Entrance::Row> rows,
-                                                const LayerObserver& observer);
+  void runLayers(const LayerObserver& observer);
+  void takeResults();
+  void seekOverflows();
+  void leaveLayers();
 
   const LayerModel& model_;
   Entrance& entrance_;
   const ScoreOptions& options_;
   Results* results_;
+  /// Planned for the first block, unless there are `results_`.
+  std::optional<Executor> executor_;
+  ScoredBlock block_;
   int64_t unscored_ = 0;
   int64_t withoutResult_ = 0;
   /// For each output of the layers.

@@ -13,6 +13,7 @@
 #include "sdk/run/outline.hpp"
 #include "sdk/table/cells.hpp"
 #include "sdk/table/last_steps.hpp"
+#include "sdk/table/pieces.hpp"
 
 namespace lamina {
 namespace {
@@ -119,8 +120,10 @@ void SeriesIntake::readSeries() {
 }
 
 void SeriesIntake::readStep(Series& series, int64_t later) {
+  const TableRow& row = cells_.reader().current();
   if (later == 0) {
-    series.kept = cells_.kept();
+    series.kept.resize(cells_.keptCount());
+    cells_.keep(row, series.kept);
   }
   if (isTooShort(series)) {
     return;
@@ -129,17 +132,13 @@ void SeriesIntake::readStep(Series& series, int64_t later) {
   for (const auto& [input, elements] : fields_) {
     const int64_t steps = std::min(series.steps, std::ssize(elements));
     if (const int64_t step = steps - 1 - later; step >= 0) {
-      values_[start + step] = cells_.read(input, elements[step]);
+      values_[start + step] = cells_.read(row, input, elements[step], aside_);
     }
     start += steps;
   }
 }
 
-InputValues SeriesIntake::valuesOf(const Series& series) const {
-  InputValues values;
-  for (const Binding& input : model_.inputs) {
-    values.emplace_back(elementCount(input.view.shape));
-  }
+void SeriesIntake::fill(const Series& series, InputValues& values) const {
   size_t next = series.start;
   for (const auto& [input, elements] : fields_) {
     for (int64_t step = 0; const int64_t element : elements) {
@@ -151,44 +150,47 @@ InputValues SeriesIntake::valuesOf(const Series& series) const {
     const LayerData told = valuesForLength(model_.inputs[*length_], series.steps, steps_);
     values[*length_].assign(told.begin(), told.end());
   }
-  return values;
 }
 
-std::optional<Intake::Row> SeriesIntake::next() {
-  if (done_ == series_.size()) {
-    return std::nullopt;
-  }
-  const Series& series = series_[done_++];
-  if (isTooShort(series)) {
-    return Row{.kept = series.kept, .isTooShort = true};
-  }
-  if (isSplitOutline(model_)) {
-    return Row{.given = cells_.given(valuesOf(series)), .kept = series.kept};
-  }
-  try {
-    return Row{.sample = cells_.admit(valuesOf(series)), .kept = series.kept};
-  } catch (const Error& error) {
-    throw Error(fmt::format("{}: {}", name(), error.what()));
-  }
+void SeriesIntake::read(size_t most, RowBlock& block) {
+  block.reset(model_, std::min(most, series_.size() - done_), cells_.keptCount());
+  const size_t first = std::exchange(done_, done_ + block.size());
+  inPieces(block.size(), [&](const RowPiece& piece) {
+    InputValues values = cells_.emptyValues();
+    for (size_t row = piece.first; row < piece.end; ++row) {
+      const Series& series = series_[first + row];
+      std::ranges::copy(series.kept, block.keptOf(row).begin());
+      if (isTooShort(series)) {
+        block.states[row] = RowBlock::State::TooShort;
+        continue;
+      }
+      try {
+        fill(series, values);
+        cells_.put(values, aside_, block, row);
+      } catch (const Error& error) {
+        throw Error(fmt::format("{}: {}", name(static_cast<int64_t>(first + row)), error.what()));
+      }
+    }
+  });
 }
 
-std::string SeriesIntake::nameOf(size_t series) const {
+std::string SeriesIntake::name(int64_t row) const {
   std::string name = cells_.reader().path().string();
   for (size_t key = 0; key < keys_; ++key) {
     name += fmt::format(", {} {}", cells_.reader().name(key),
-                        unpadded(series_[series].kept[key].value_or("")));
+                        unpadded(series_[row].kept[key].value_or("")));
   }
   return name;
 }
 
 std::vector<std::string> SeriesIntake::notes() const {
-  std::vector<std::string> notes = cells_.notes();
+  std::vector<std::string> notes = aside_.unknown.notes();
   const auto isShort = [&](const Series& series) { return isTooShort(series); };
   if (const auto first = std::ranges::find_if(series_, isShort); first != series_.end()) {
     notes.push_back(fmt::format(
         "no score for {} series too short for the model's {} steps; the first is {}, with {}",
         withThousands(std::ranges::count_if(series_, isShort)), steps_,
-        nameOf(first - series_.begin()), first->steps));
+        name(first - series_.begin()), first->steps));
   }
   return notes;
 }

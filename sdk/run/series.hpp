@@ -18,8 +18,8 @@ class SeriesIntake : public Intake {
   SeriesIntake(const LayerModel& model, const std::filesystem::path& file,
                const std::vector<std::string>& keep, const SeriesColumns& series);
 
-  std::optional<Row> next() override;
-  std::string name() const override { return nameOf(done_ - 1); }
+  void read(size_t most, RowBlock& block) override;
+  std::string name(int64_t row) const override;
   std::vector<TableColumn> keptColumns() const override { return cells_.keptColumns(); }
   size_t count() const override { return series_.size(); }
   std::vector<std::string> notes() const override;
@@ -44,8 +44,7 @@ class SeriesIntake : public Intake {
   void findFields();
   void readSeries();
   void readStep(Series& series, int64_t later);
-  InputValues valuesOf(const Series& series) const;
-  std::string nameOf(size_t series) const;
+  void fill(const Series& series, InputValues& values) const;
 
   const LayerModel& model_;
   size_t keys_;
@@ -57,6 +56,7 @@ class SeriesIntake : public Intake {
   int64_t steps_ = 0;
   std::vector<Series> series_;
   std::vector<double> values_;
+  CellsAside aside_;
   size_t done_ = 0;
 };
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <filesystem>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,15 +18,17 @@ class TableRows {
   TableRows(const LayerModel& model, const std::filesystem::path& file,
             const std::vector<std::string>& keep = {});
 
-  /// Throws Error, with its row and column, for a cell that the layers cannot take.
+  /// As Intake::read, on all cores. Throws Error, with its place, for a cell or a length that the
+  /// layers cannot take.
+  void read(size_t most, RowBlock& block);
+
+  /// Moves to the next row alone, and reads its cells; false after the last.
   bool next();
-  /// In ONNX's order: texts by their places, and NaN where one is missing.
+  /// Of that row, in ONNX's order: texts by their places, and NaN where one is missing.
   const std::vector<double>& values(size_t input) const { return values_[input]; }
-  /// For the layers; nothing if a value is missing that the model does not handle. Throws
-  /// Error for a length that they cannot take.
-  std::optional<Sample> sample() const;
-  /// For the first part, if the model is the outline of one that was split.
-  DatumFeeds given() const { return cells_.given(values_); }
+  /// Whether the layers can score that row. Throws Error for a length that they cannot take.
+  bool isComplete() const;
+
   const TableReader& reader() const { return cells_.reader(); }
   const InputCells& cells() const { return cells_; }
 
@@ -35,8 +36,14 @@ class TableRows {
   std::vector<std::string> notes() const;
 
  private:
+  void readCells(const TableRow& row, InputValues& values, CellsAside& aside) const;
+  void put(const TableRow& row, const InputValues& values, const CellsAside& aside, RowBlock& block,
+           size_t place) const;
+
+  const LayerModel& model_;
   InputCells cells_;
   InputValues values_;
+  CellsAside aside_;
 };
 
 }  // namespace lamina

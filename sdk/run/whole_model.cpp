@@ -10,7 +10,6 @@
 #include "converters/graph/queries.hpp"
 #include "lamina/onnx.hpp"
 #include "layers/geometry.hpp"
-#include "layers/lengths.hpp"
 #include "sdk/run/classes.hpp"
 #include "sdk/run/outline.hpp"
 
@@ -64,12 +63,26 @@ const Shape& shapeOf(const Datum& datum) {
   return numbers != nullptr ? numbers->shape() : std::get<TextTensor>(datum).shape;
 }
 
+void forEachRow(size_t rows, const std::function<std::string(size_t)>& name,
+                const std::function<void(size_t)>& task) {
+  inParallel(rows, processorCount(), [&](size_t row, size_t /*worker*/) {
+    try {
+      task(row);
+    } catch (const Error& error) {
+      throwIfOutOfMemory(error);
+      throw Error(fmt::format("{}: {}", name(row), error.what()));
+    }
+  });
+}
+
 WholeModel::WholeModel(const LayerModel& model)
     : model_(model),
       pipeline_(model.pipeline.value()),  // NOLINT(bugprone-unchecked-optional-access): it throws
       before_(load(pipeline_.before)),
-      after_(load(pipeline_.after)),
-      encoders_(model.inputs.begin(), model.inputs.end()) {
+      after_(load(pipeline_.after)) {
+  for (const Binding& input : model.inputs) {
+    encoders_.emplace_back(model, input);
+  }
   std::vector<std::string> wanted = after_.inputs;
   for (const Binding& output : pipeline_.outputs) {
     wanted.push_back(output.view.tensor);
@@ -132,15 +145,10 @@ std::optional<LayerData> WholeModel::admit(size_t input, const Datum& datum, Ent
     entry.unknownTexts += std::ranges::count(values, kUnknownText);
   } else {
     values = valuesIn(std::get<Tensor>(datum));
-    for (int64_t i = 0; i < std::ssize(values); ++i) {
-      encoder.check(values[i], i);
-    }
+    encoder.checkAll<double>(values);
   }
-  std::optional<LayerData> data = encoder.admit(values);
-  if (data && binding.length) {
-    lengthOf(binding, *data, tokensOf(model_));
-  }
-  return data;
+  LayerData data(values.begin(), values.end());
+  return encoder.admit(data) ? std::optional(std::move(data)) : std::nullopt;
 }
 
 /// ONNX has no missing integer, so only the layers can fill such a gap.
@@ -203,19 +211,19 @@ std::vector<Datum> WholeModel::leave(DatumFeeds carried, const Sample& results) 
   return outputs;
 }
 
+const Executor& WholeModel::executor() const {
+  const std::scoped_lock lock(planning_);
+  if (!executor_) {
+    executor_ = std::make_unique<Executor>(model_);
+  }
+  return *executor_;
+}
+
 std::vector<std::optional<std::vector<Datum>>> WholeModel::run(
-    std::span<const DatumFeeds> samples, const ExecuteOptions& options) const {
-  const auto forEach = [](size_t count, const auto& sampleAt, const auto& task) {
-    inParallel(count, processorCount(), [&](size_t i, size_t /*worker*/) {
-      try {
-        task(i);
-      } catch (const Error& error) {
-        throw Error(fmt::format("sample {}: {}", sampleAt(i) + 1, error.what()));
-      }
-    });
-  };
+    std::span<const DatumFeeds> samples) const {
+  const auto name = [](size_t i) { return fmt::format("sample {}", i + 1); };
   std::vector<Entry> entries(samples.size());
-  forEach(samples.size(), std::identity(), [&](size_t i) { entries[i] = enter(samples[i]); });
+  forEachRow(samples.size(), name, [&](size_t i) { entries[i] = enter(samples[i]); });
   std::vector<size_t> places;
   std::vector<Sample> fed;
   for (size_t i = 0; i < entries.size(); ++i) {
@@ -224,10 +232,10 @@ std::vector<std::optional<std::vector<Datum>>> WholeModel::run(
       fed.push_back(std::move(*sample));
     }
   }
-  const std::vector<Sample> results = fed.empty() ? fed : execute(model_, fed, options);
+  const std::vector<Sample> results = fed.empty() ? fed : executor().run(fed);
   std::vector<std::optional<std::vector<Datum>>> outputs(samples.size());
-  forEach(
-      places.size(), [&](size_t i) { return places[i]; },
+  forEachRow(
+      places.size(), [&](size_t i) { return name(places[i]); },
       [&](size_t i) {
         outputs[places[i]] = leave(std::move(entries[places[i]].carried), results[i]);
       });

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <functional>
+#include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
@@ -19,7 +22,7 @@ class WholeModel {
  public:
   /// A sample after the first part.
   struct Entry {
-    /// For `execute`. Nothing if a value is missing that the layers do not handle.
+    /// For the executor. Nothing if a value is missing that the layers do not handle.
     std::optional<Sample> sample;
     /// What the last part and the outputs need of the inputs and of the first part.
     DatumFeeds carried;
@@ -37,13 +40,13 @@ class WholeModel {
   /// it gives.
   Entry enter(const DatumFeeds& given) const;
 
-  /// One Datum for each of the pipeline's outputs, from what `execute` gave for the sample. Texts
-  /// are texts, a ZipMap is a row of scores, and numbers straight from the layers stay float32.
+  /// One Datum for each of the pipeline's outputs, from what the executor gave for the sample.
+  /// Texts are texts, a ZipMap is a row of scores, and numbers straight from the layers stay
+  /// float32.
   std::vector<Datum> leave(DatumFeeds carried, const Sample& results) const;
 
   /// All three steps, on all cores. Nothing for a sample without a score.
-  std::vector<std::optional<std::vector<Datum>>> run(std::span<const DatumFeeds> samples,
-                                                     const ExecuteOptions& options = {}) const;
+  std::vector<std::optional<std::vector<Datum>>> run(std::span<const DatumFeeds> samples) const;
 
   /// The names of Entry::carried.
   const std::vector<std::string>& carried() const { return carried_; }
@@ -60,6 +63,8 @@ class WholeModel {
   bool lacksAnInteger(const DatumFeeds& given) const;
   Part load(const std::string& bytes) const;
   std::optional<LayerData> admit(size_t input, const Datum& datum, Entry& entry) const;
+  /// Planned on first use, as a server may run the layers instead.
+  const Executor& executor() const;
 
   const LayerModel& model_;
   const Pipeline& pipeline_;
@@ -68,8 +73,14 @@ class WholeModel {
   /// For each input of the layers.
   std::vector<InputEncoder> encoders_;
   std::vector<std::string> carried_;
+  mutable std::mutex planning_;
+  mutable std::unique_ptr<Executor> executor_;
 };
 
 const Shape& shapeOf(const Datum& datum);
+
+/// Runs `task` for each row on all cores, and names the row in an Error.
+void forEachRow(size_t rows, const std::function<std::string(size_t)>& name,
+                const std::function<void(size_t)>& task);
 
 }  // namespace lamina

@@ -155,7 +155,7 @@ class Bindings {
     const std::string& layer = model_.layers[binding.layer].name;
     if (binding.preprocessing) {
       requireAnyPixel(binding, layer);
-      const Names column = single("_image_");
+      const Names column{imageColumnOf(model_, binding)};
       preparation.keep(column.front());
       return bind(binding, "image", "IMAGE", column);
     }

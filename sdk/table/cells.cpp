@@ -1,6 +1,9 @@
 #include "sdk/table/cells.hpp"
 
 #include <algorithm>
+#include <charconv>
+#include <cstdint>
+#include <cstring>
 
 #include "base/text.hpp"
 
@@ -41,7 +44,42 @@ std::optional<std::string> takeWholePart(std::string_view& text, char decimalMar
   return digits;
 }
 
+/// The bytes of the character that starts the text; 0 if it is none. From table 3-7 of Unicode.
+size_t sizeOfCharacter(std::string_view text) {
+  const auto lead = static_cast<uint8_t>(text.front());
+  if (lead < 0x80) {
+    return 1;
+  }
+  const size_t size = 2 + (lead >= 0xE0 ? 1 : 0) + (lead >= 0xF0 ? 1 : 0);
+  if (lead < 0xC2 || lead > 0xF4 || text.size() < size) {
+    return 0;
+  }
+  const auto second = static_cast<uint8_t>(text[1]);
+  const bool isOverlong = (lead == 0xE0 && second < 0xA0) || (lead == 0xF0 && second < 0x90);
+  const bool isNoCharacter = (lead == 0xED && second > 0x9F) || (lead == 0xF4 && second > 0x8F);
+  const auto continues = [](uint8_t c) { return (c & 0xC0) == 0x80; };
+  return !isOverlong && !isNoCharacter && std::ranges::all_of(text.substr(1, size - 1), continues)
+             ? size
+             : 0;
+}
+
 }  // namespace
+
+bool isUtf8(std::string_view text) {
+  while (!text.empty()) {
+    constexpr uint64_t kBeyondAscii = 0x8080808080808080;
+    uint64_t eight = kBeyondAscii;
+    if (text.size() >= sizeof eight) {
+      std::memcpy(&eight, text.data(), sizeof eight);
+    }
+    const size_t size = (eight & kBeyondAscii) == 0 ? sizeof eight : sizeOfCharacter(text);
+    if (size == 0) {
+      return false;
+    }
+    text.remove_prefix(size);
+  }
+  return true;
+}
 
 std::string_view unpadded(std::string_view text) {
   const auto shows = [](char c) { return c > ' ' && c < '\x7F'; };
@@ -65,6 +103,15 @@ bool spellsMissing(std::string_view cell) {
 
 template <class Number>
 std::optional<Number> numberIn(std::string_view cell, char decimalMark) {
+  // Most cells are as a program writes them, and need none of the steps below.
+  if (decimalMark == '.' && !cell.empty() && '0' <= cell.back() && cell.back() <= '9') {
+    Number plain{};
+    const char* const end = cell.data() + cell.size();
+    if (const auto [stop, error] = std::from_chars(cell.data(), end, plain);
+        error == std::errc{} && stop == end) {
+      return plain;
+    }
+  }
   cell = unpadded(cell);
   const bool negative = take(cell, "-") || take(cell, kMinus);
   if (!negative) {

@@ -9,6 +9,8 @@ namespace lamina {
 
 inline constexpr std::string_view kDigits = "0123456789";
 
+bool isUtf8(std::string_view text);
+
 /// Without the spaces around it, also those that do not show.
 std::string_view unpadded(std::string_view text);
 

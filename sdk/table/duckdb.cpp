@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "base/text.hpp"
@@ -24,14 +25,8 @@ std::string quoted(std::string_view text, char mark) {
 
 /// Without the advice, which is about options that a user of lamina does not have.
 [[noreturn]] void fail(std::string_view message) {
-  if (message.find("Invalid unicode") != std::string_view::npos) {
-    throw Error("it is not UTF-8 text; save it as UTF-8");
-  }
   if (const size_t kind = message.find(" Error: "); kind != std::string_view::npos) {
     message.remove_prefix(message.find(':', kind) + 2);
-  }
-  if (message.find("Maximum line size") != std::string_view::npos) {
-    throw Error("a row is longer than lamina's limit, or a quote is never closed");
   }
   std::string cause(trimmed(message.substr(0, message.find('\n'))));
   if (const size_t path = cause.find(kOpenFiles); path != std::string::npos && path >= 2) {
@@ -98,8 +93,8 @@ Handle Query::nextChunk() {
   return chunk_.value = api().fetchChunk(result_.value);
 }
 
-bool Rows::next() {
-  for (++row_; row_ >= rows_ && !ended_;) {
+size_t Rows::nextRows(size_t most) {
+  for (row_ += count_; row_ >= rows_ && !ended_;) {
     Handle chunk = nextChunk();
     ended_ = chunk == nullptr;
     row_ = 0;
@@ -110,15 +105,15 @@ bool Rows::next() {
       columns_[i] = {api_.vectorGetData(vector), api_.vectorGetValidity(vector)};
     }
   }
-  return !ended_;
+  return count_ = std::min<Index>(most, rows_ - row_);
 }
 
-std::optional<std::string_view> Rows::text(size_t column) const {
+std::optional<std::string_view> Rows::text(size_t column, size_t row) const {
   const auto [cells, validity] = columns_.at(column);
-  if (validity != nullptr && !api_.validityRowIsValid(validity, row_)) {
+  if (validity != nullptr && !api_.validityRowIsValid(validity, row_ + row)) {
     return std::nullopt;
   }
-  String& cell = static_cast<String*>(cells)[row_];
+  String& cell = static_cast<String*>(cells)[row_ + row];
   return std::string_view(api_.stringTData(&cell), api_.stringTLength(cell));
 }
 

@@ -8,7 +8,7 @@
 #include "base/file.hpp"
 #include "sdk/table/duckdb_api.hpp"
 
-/// DuckDB, as a reader, sorter and writer of tables. All failures are thrown as Error.
+/// DuckDB, which reads and writes Parquet, and sorts. All failures are thrown as Error.
 namespace lamina::duckdb {
 
 /// SQL for exactly this text, and for a column of this name.
@@ -42,9 +42,12 @@ class Rows {
   virtual ~Rows() = default;
 
   /// Moves to the next row; false after the last.
-  bool next();
-  /// Of a VARCHAR; nothing for NULL. It lasts until the next call of `next`.
-  std::optional<std::string_view> text(size_t column) const;
+  bool next() { return nextRows(1) > 0; }
+  /// Moves on to as many as `most` rows at once; 0 after the last.
+  size_t nextRows(size_t most);
+  /// Of a VARCHAR in one of those; nothing for NULL. It lasts until the next move. Several threads
+  /// may ask at once.
+  std::optional<std::string_view> text(size_t column, size_t row = 0) const;
   /// Of a BIGINT that is not NULL.
   int64_t whole(size_t column) const;
 
@@ -60,7 +63,9 @@ class Rows {
   const Api& api_ = api();
   std::vector<Column> columns_;
   Index rows_ = 0;
+  /// In the chunk: the first of the rows that were moved to, and their number.
   Index row_ = 0;
+  Index count_ = 0;
   bool ended_ = false;
 };
 

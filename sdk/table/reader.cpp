@@ -15,7 +15,6 @@
 #include "base/file_source.hpp"
 #include "base/text.hpp"
 #include "sdk/table/cells.hpp"
-#include "sdk/table/lines.hpp"
 #include "sdk/table/stream.hpp"
 
 namespace lamina {
@@ -26,38 +25,26 @@ using duckdb::Query;
 
 constexpr std::string_view kDelimiters = ",;\t|";
 constexpr int64_t kMostTitleRows = 100;
-constexpr int64_t kLongestRow = 2 << 20;
-constexpr size_t kMostColumns = 20'000;
-/// Read beyond the header's, to see if a row has too many cells.
-constexpr size_t kSpareColumns = 4;
+/// A block takes no further row once it has so much text.
+constexpr int64_t kBytesInABlock = 16 << 20;
 constexpr size_t kNamesShown = 8;
 
-File openToRead(const fs::path& path) {
-  openFile(path);  // for its errors
+std::unique_ptr<File> openToRead(const fs::path& path) {
   const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) {
     throwFileError("read", path, errno);
   }
-  return {descriptor, path};
+  return std::make_unique<File>(descriptor, path);
 }
 
-/// DuckDB keeps all that it has read of a CSV file until it meets its limit. This leaves room for
-/// the buffers and chunks of two passes at once, twice over.
-void limitMemory(const duckdb::Database& database, size_t columns, int64_t longestRow) {
-  constexpr int64_t kCell = 32;
-  const auto rows = static_cast<int64_t>(duckdb::api().vectorSize());
-  const int64_t pass =
-      6 * kLongestRow + rows * (longestRow + kCell * static_cast<int64_t>(columns));
-  const Query limit(database, fmt::format("SET memory_limit = '{}B'", 4 * pass));
-}
-
-bool isBlank(const duckdb::Rows& row, size_t first, size_t end) {
-  for (size_t i = first; i < end; ++i) {
-    if (!unpadded(row.text(i).value_or("")).empty()) {
-      return false;
-    }
+void requireUtf8(std::string_view row) {
+  if (!isUtf8(row)) {
+    throw Error("it is not UTF-8 text; save it as UTF-8");
   }
-  return true;
+}
+
+bool areBlank(std::span<const std::string_view> cells) {
+  return std::ranges::all_of(cells, [](std::string_view cell) { return unpadded(cell).empty(); });
 }
 
 std::string joined(std::string words) {
@@ -107,19 +94,18 @@ std::string listedNames(std::span<const std::string> names) {
 }
 
 TableReader::TableReader(fs::path path, const std::vector<std::string>& wanted, Need need)
-    : path_(std::move(path)), file_(openToRead(path_)) {
-  aboutFile(path_, [&] { extensionOf(path_) == ".parquet" ? openParquet() : findHeader(wanted); });
-  findColumns(wanted, need);
-  if (delimiter_ != 0) {
-    const Lines lines = linesOf(*openFile(path_), delimiter_, rowsAbove_);
-    emptyLines_ = header_.size() == 1 ? lines.empty : 0;
-    limitMemory(database_, header_.size() + kSpareColumns, lines.longestRow);
+    : path_(std::move(path)), bytes_(openFile(path_)) {
+  if (extensionOf(path_) == ".parquet") {
+    file_ = openToRead(path_);
+    database_ = std::make_unique<duckdb::Database>();
   }
+  aboutFile(path_, [&] { file_ ? openParquet() : findHeader(wanted); });
+  findColumns(wanted, need);
   rewind();
 }
 
 void TableReader::openParquet() {
-  Query columns(database_, fmt::format("DESCRIBE FROM read_parquet({})", duckdb::literal(file_)));
+  Query columns(*database_, fmt::format("DESCRIBE FROM read_parquet({})", duckdb::literal(*file_)));
   while (columns.next()) {
     header_.emplace_back(columns.text(0).value_or(""));
     types_.emplace_back(columns.text(1).value_or(""));
@@ -128,7 +114,7 @@ void TableReader::openParquet() {
 
 /// The first row with the most of the names; failing any, the widest, for the message.
 void TableReader::findHeader(const std::vector<std::string>& wanted) {
-  const std::string start = readPart(*openFile(path_), 0, kLongestRow);
+  const std::string start = readPart(*bytes_, 0, kLongestCsvRow);
   if (start.find('\0') != std::string::npos) {
     throw Error("it is not UTF-8 text; save it as CSV in UTF-8");
   }
@@ -138,17 +124,22 @@ void TableReader::findHeader(const std::vector<std::string>& wanted) {
   }
   std::pair<size_t, size_t> best;
   for (const char delimiter : kDelimiters) {
-    const size_t width = std::min(widestRow(start, delimiter), kMostColumns + 1);
-    if (width == 0 || (width == 1 && delimiter != kDelimiters.front())) {
+    if (delimiter != kDelimiters.front() && start.find(delimiter) == std::string::npos) {
       continue;
     }
-    Query rows(database_,
-               fmt::format("{} LIMIT {}", csvRows(delimiter, width), kMostTitleRows + 1));
-    for (int64_t row = 0; rows.next(); ++row) {
+    CsvRows rows(bytes_, delimiter);
+    CsvCells splitter;
+    for (int64_t row = 0; row <= kMostTitleRows; ++row) {
+      rows.release();
+      const std::optional<CsvRows::Place> place = rows.next();
+      if (!place) {
+        break;
+      }
+      requireUtf8(rows.text(*place));
       std::vector<std::string> cells;
       std::set<std::string> found;
-      for (size_t i = 0; i < width && rows.text(i); ++i) {
-        std::string name = joined(folded(cells.emplace_back(unpadded(rows.text(i).value_or("")))));
+      for (const std::string_view cell : splitter.split(rows.text(*place), delimiter)) {
+        std::string name = joined(folded(cells.emplace_back(unpadded(cell))));
         if (names.contains(name)) {
           found.insert(std::move(name));
         }
@@ -167,9 +158,6 @@ void TableReader::findHeader(const std::vector<std::string>& wanted) {
   }
   if (header_.empty()) {
     throw Error("it is empty");
-  }
-  if (header_.size() > kMostColumns) {
-    throw Error(fmt::format("it has more than {} columns, lamina's limit", kMostColumns));
   }
 }
 
@@ -227,43 +215,29 @@ std::vector<std::string> TableReader::otherColumns() const {
   return names;
 }
 
-std::string TableReader::folded(std::string_view name) const {
+std::string TableReader::folded(std::string_view name) {
   name = unpadded(name);
   if (std::ranges::all_of(name, [](unsigned char c) { return c <= INT8_MAX; })) {
     return lowered(name);
   }
-  Query query(database_, fmt::format("SELECT lower(nfc_normalize({}))", duckdb::literal(name)));
+  if (!database_) {
+    database_ = std::make_unique<duckdb::Database>();
+  }
+  Query query(*database_, fmt::format("SELECT lower(nfc_normalize({}))", duckdb::literal(name)));
   query.next();
   return std::string(query.text(0).value_or(""));
 }
 
-/// Every cell as text. Only those that a short row lacks are NULL.
-std::string TableReader::csvRows(char delimiter, size_t width) const {
-  std::string columns;
-  for (size_t i = 0; i < width; ++i) {
-    columns += fmt::format("{}c{}: 'VARCHAR'", i == 0 ? "" : ", ", i);
+std::unique_ptr<CsvRows> TableReader::csvBelowHeader() const {
+  auto rows = std::make_unique<CsvRows>(bytes_, delimiter_);
+  for (int64_t row = 0; row < rowsAbove_; ++row) {
+    rows->next();
+    rows->release();
   }
-  // DuckDB drops a last row without a line end if it lies across two buffers, so the last is full.
-  const int64_t size = openFile(path_)->size();
-  const int64_t buffer = size < kLongestRow ? kLongestRow : size / (size / kLongestRow) + 1;
-  // With this `new_line`, each CR and LF ends a row. Left to guess CRLF, it would skip whatever
-  // follows a CR.
-  return fmt::format(
-      R"(FROM read_csv({0}, delim = '{1}', columns = {{{2}}}, header = false, auto_detect = false, )"
-      R"(quote = '"', escape = '"', strict_mode = false, null_padding = true, nullstr = chr(1), )"
-      R"(new_line = '\n', parallel = false, buffer_size = {3}, max_line_size = {4}))",
-      duckdb::literal(file_), delimiter, columns, buffer, kLongestRow);
+  return rows;
 }
 
-std::unique_ptr<duckdb::Rows> TableReader::rowsBelowHeader(bool withEveryText) const {
-  if (delimiter_ != 0) {
-    auto rows = std::make_unique<duckdb::Stream>(
-        database_, csvRows(delimiter_, header_.size() + kSpareColumns));
-    for (int64_t row = 0; row < rowsAbove_; ++row) {
-      rows->next();
-    }
-    return rows;
-  }
+std::unique_ptr<duckdb::Rows> TableReader::parquetRows(bool withEveryText) const {
   std::vector<std::string> cells;
   const std::set<size_t> wanted(places_.begin(), places_.end());
   for (size_t place = 0; place < header_.size(); ++place) {
@@ -273,114 +247,218 @@ std::unique_ptr<duckdb::Rows> TableReader::rowsBelowHeader(bool withEveryText) c
         fmt::format("{}::VARCHAR AS c{}", isRead ? fmt::format("#{}", place + 1) : "NULL", place));
   }
   return std::make_unique<duckdb::Stream>(
-      database_, fmt::format("SELECT {} FROM read_parquet({})", fmt::join(cells, ", "),
-                             duckdb::literal(file_)));
+      *database_, fmt::format("SELECT {} FROM read_parquet({})", fmt::join(cells, ", "),
+                              duckdb::literal(*file_)));
 }
 
 std::string TableReader::type(size_t column) const {
   return types_.empty() ? "VARCHAR" : types_[places_[column]];
 }
 
+size_t TableReader::nextBlock(size_t most) {
+  rowsBefore_ += static_cast<int64_t>(std::exchange(blockSize_, 0));
+  blockSize_ =
+      aboutFile(path_, [&] { return csv_ ? nextCsvBlock(most) : parquet_->nextRows(most); });
+  return blockSize_;
+}
+
 bool TableReader::next() {
-  ++row_;
-  return aboutFile(path_, [&] { return delimiter_ == 0 ? rows_->next() : nextInCsv(); });
+  if (nextBlock(1) == 0) {
+    return false;
+  }
+  current_.read(0);
+  return true;
 }
 
 void TableReader::rewind() {
-  rows_.reset();
-  rows_ = aboutFile(path_, [&] { return rowsBelowHeader(); });
-  row_ = 0;
-  emptyRows_ = 0;
-  lastCellSpansLines_ = false;
+  parquet_.reset();
+  aboutFile(path_, [&] {
+    if (file_) {
+      parquet_ = parquetRows();
+    } else {
+      csv_ = csvBelowHeader();
+    }
+  });
+  rowsBefore_ = emptyRows_ = emptyLines_ = 0;
+  blockSize_ = 0;
+  endsWithinQuotes_ = false;
 }
 
 void TableReader::moveTo(int64_t row) {
-  while (row_ < row) {
+  while (this->row() < row) {
     if (!next()) {
       throw Error(fmt::format("'{}' has changed while it was read", path_.string()));
     }
   }
 }
 
-bool TableReader::nextInCsv() {
-  const size_t width = header_.size();
-  while (rows_->next()) {
-    // As pandas writes a missing value of a single column.
-    const bool isTwoQuotes = width == 1 && rows_->text(0) == "" && !rows_->text(1);
-    if (!isTwoQuotes && isBlank(*rows_, 0, width + kSpareColumns)) {
-      rowAfterFirstEmpty_ = emptyRows_++ == 0 ? row_ : rowAfterFirstEmpty_;
-      continue;
-    }
-    if (!isBlank(*rows_, width, width + kSpareColumns)) {
-      if (const std::string both =
-              fmt::format("{},{}", rows_->text(0).value_or(""), rows_->text(1).value_or(""));
-          width == 1 && delimiter_ == ',' && isBlank(*rows_, 2, width + kSpareColumns) &&
-          numberIn(both, ',')) {
-        throw Error(
-            fmt::format("row {} has more cells than the header; if '{:.60}' is one number with a "
-                        "decimal comma, "
-                        "write decimal points, or end the header with a semicolon",
-                        row_, both));
-      }
-      throw Error(
-          fmt::format("row {} has more cells than the header; put a cell that holds {:?} in "
-                      "quotes, and close every quote",
-                      row_, delimiter_));
-    }
-    size_t cells = width;
-    for (; !rows_->text(cells - 1); --cells) {
-      if (!header_[cells - 1].empty()) {
-        throw Error(fmt::format("row {} ends before column '{}'", row_, header_[cells - 1]));
-      }
-    }
-    lastCellSpansLines_ =
-        rows_->text(cells - 1).value_or("").find_first_of("\r\n") != std::string_view::npos;
-    return true;
+bool TableReader::isEmptyRow(std::string_view text) {
+  const auto shows = [&](char c) { return c > ' ' && c < '\x7F' && c != delimiter_ && c != '"'; };
+  if (std::ranges::any_of(text, shows)) {
+    return false;
   }
-  // DuckDB lets an open quote take the rest of the file.
-  if (lastCellSpansLines_) {
-    const auto file = openFile(path_);
-    const std::string end = readPart(*file, std::max<int64_t>(file->size() - 4096, 0), 4096);
-    if (!trimmed(end, fmt::format(" \r\n{}", delimiter_)).ends_with('"')) {
-      throw Error(fmt::format("a quote in row {} is never closed", row_ - 1));
+  const std::vector<std::string_view>& cells = maybeEmpty_.split(text, delimiter_);
+  // As pandas writes a missing value of a single column.
+  const bool isTwoQuotes = header_.size() == 1 && cells.size() == 1 && cells.front().empty();
+  return !isTwoQuotes && areBlank(cells);
+}
+
+size_t TableReader::nextCsvBlock(size_t most) {
+  csvBlock_.clear();
+  while (csvBlock_.size() < most) {
+    if (csvBlock_.empty()) {
+      csv_->release();
+    }
+    std::optional<CsvRows::Place> place;
+    try {
+      place = csv_->next();
+    } catch (const Error&) {
+      if (csvBlock_.empty()) {
+        throw;
+      }
+      // The rows above may hold an earlier error. The next block meets this one again.
+    }
+    if (!place) {
+      break;
+    }
+    emptyLines_ += header_.size() == 1 ? place->emptyLines : 0;
+    if (!isEmptyRow(csv_->text(*place))) {
+      csvBlock_.push_back(*place);
+      endsWithinQuotes_ = place->isOpen;
+    } else if (emptyRows_++ == 0) {
+      rowAboveFirstEmpty_ = rowsBefore_ + std::ssize(csvBlock_);
+    }
+    if (!csvBlock_.empty() && place->offset - csvBlock_.front().offset >= kBytesInABlock) {
+      break;
     }
   }
-  return false;
+  if (csvBlock_.empty() && endsWithinQuotes_) {
+    throw Error(fmt::format("a quote in row {} is never closed", rowsBefore_));
+  }
+  return csvBlock_.size();
 }
 
 TableReader::Marks TableReader::seekMarks() const {
   Marks marks;
-  for (const auto rows = rowsBelowHeader(/*withEveryText=*/true); rows->next();) {
+  const auto tells = [&](const auto& cellAt) {
     for (const size_t place : numeric_) {
-      if (const auto mark = markIn(rows->text(place).value_or("")); mark && holdsText(place)) {
-        return {.told = mark};
+      if (const auto mark = markIn(cellAt(place)); mark && holdsText(place)) {
+        marks = {.told = mark};
+        return true;
       }
     }
     // Another column may hold anything, such as the list 1,2. So it can only raise a doubt.
     for (size_t place = 0; !marks.doubt && place < header_.size(); ++place) {
-      const std::string_view cell = rows->text(place).value_or("");
+      const std::string_view cell = cellAt(place);
       if (holdsText(place) && markIn(figuresOf(cell)).value_or(usualMark()) != usualMark()) {
         marks.doubt.emplace(place, cell);
       }
+    }
+    return false;
+  };
+  if (file_) {
+    const auto rows = parquetRows(/*withEveryText=*/true);
+    while (rows->next() && !tells([&](size_t place) { return rows->text(place).value_or(""); })) {
+    }
+    return marks;
+  }
+  CsvCells splitter;
+  for (const auto rows = csvBelowHeader(); const auto row = rows->next(); rows->release()) {
+    const std::vector<std::string_view>& cells = splitter.split(rows->text(*row), delimiter_);
+    if (tells([&](size_t place) { return place < cells.size() ? cells[place] : ""; })) {
+      break;
     }
   }
   return marks;
 }
 
-char TableReader::decimalMarkOf(size_t column, std::string_view cell) {
-  if (!holdsText(places_[column]) ||
+const TableReader::Marks& TableReader::marks() const {
+  if (!hasMarks_) {
+    const std::scoped_lock lock(seeking_);
+    if (!hasMarks_) {
+      marks_ = aboutFile(path_, [&] { return seekMarks(); });
+      hasMarks_ = true;
+    }
+  }
+  return marks_;
+}
+
+std::vector<std::string> TableReader::notes() const {
+  std::vector<std::string> notes;
+  if (emptyRows_ > 0) {
+    notes.push_back(fmt::format(
+        "passed over {} of empty cells, the first below {}, so later rows move up; to score such "
+        "a row, write NA in it",
+        counted(emptyRows_, "row"),
+        rowAboveFirstEmpty_ == 0 ? "the header" : fmt::format("row {}", rowAboveFirstEmpty_)));
+  }
+  if (emptyLines_ > 0) {
+    notes.push_back(fmt::format(
+        "passed over {} of the only column, so later rows move up; for a missing value, write NA",
+        counted(emptyLines_, "empty row")));
+  }
+  return notes;
+}
+
+void TableRow::read(size_t index) {
+  index_ = index;
+  row_ = reader_.rowsBefore_ + static_cast<int64_t>(index) + 1;
+  if (reader_.csv_) {
+    aboutFile(reader_.path_, [&] {
+      const std::string_view line = reader_.csv_->text(reader_.csvBlock_[index]);
+      requireUtf8(line);
+      if (csv_.split(line, reader_.delimiter_).size() != reader_.header_.size()) {
+        requireWidth();
+      }
+    });
+  }
+}
+
+/// A row may have further cells that are blank, and lack those under no name.
+void TableRow::requireWidth() const {
+  const std::span cells(csv_.cells());
+  const std::vector<std::string>& header = reader_.header_;
+  for (size_t place = header.size(); place-- > cells.size();) {
+    if (!header[place].empty()) {
+      throw Error(fmt::format("row {} ends before column '{}'", row_, header[place]));
+    }
+  }
+  if (cells.size() <= header.size() || areBlank(cells.subspan(header.size()))) {
+    return;
+  }
+  if (const std::string both = fmt::format("{},{}", cells[0], cells[1]);
+      header.size() == 1 && reader_.delimiter_ == ',' && areBlank(cells.subspan(2)) &&
+      numberIn(both, ',')) {
+    throw Error(
+        fmt::format("row {} has more cells than the header; if '{:.60}' is one number with a "
+                    "decimal comma, write decimal points, or end the header with a semicolon",
+                    row_, both));
+  }
+  throw Error(
+      fmt::format("row {} has more cells than the header; put a cell that holds {:?} in "
+                  "quotes, and close every quote",
+                  row_, reader_.delimiter_));
+}
+
+std::optional<std::string_view> TableRow::text(size_t column) const {
+  const size_t place = reader_.places_[column];
+  if (!reader_.csv_) {
+    return reader_.parquet_->text(place, index_);
+  }
+  return place < csv_.cells().size() ? std::optional(csv_.cells()[place]) : std::nullopt;
+}
+
+char TableRow::decimalMarkOf(size_t column, std::string_view cell) const {
+  if (!reader_.holdsText(reader_.places_[column]) ||
       std::ranges::none_of(cell, [](char c) { return c == '.' || c == ','; })) {
     return '.';
   }
-  if (!marks_) {
-    marks_ = aboutFile(path_, [&] { return seekMarks(); });
-  }
-  const auto& [told, doubt] = *marks_;
-  const char mark = told.value_or(usualMark());
+  const auto& [told, doubt] = reader_.marks();
+  const char mark = told.value_or(reader_.usualMark());
   if (!told && (doubt || cell.find(mark) == std::string_view::npos) && numberIn(cell, mark)) {
-    const std::string why =
-        doubt ? fmt::format("as column '{}' has '{:.60}'", header_[doubt->first], doubt->second)
-              : "and no other cell tells which";
+    const std::string why = doubt ? fmt::format("as column '{}' has '{:.60}'",
+                                                reader_.header_[doubt->first], doubt->second)
+                                  : "and no other cell tells which";
     fail(column, fmt::format("'{}' may have decimals or thousands, {}; write nothing between "
                              "thousands, or a 0 after three decimals",
                              cell, why));
@@ -389,7 +467,7 @@ char TableReader::decimalMarkOf(size_t column, std::string_view cell) {
 }
 
 template <class Number>
-Number TableReader::number(size_t column) {
+Number TableRow::number(size_t column) const {
   const std::string_view cell = unpadded(text(column).value_or(""));
   if (cell.empty() || cell == ".") {
     return std::numeric_limits<Number>::quiet_NaN();
@@ -411,29 +489,12 @@ Number TableReader::number(size_t column) {
                        : ""));
 }
 
-template double TableReader::number(size_t);
-template long double TableReader::number(size_t);
+template double TableRow::number(size_t) const;
+template long double TableRow::number(size_t) const;
 
-std::vector<std::string> TableReader::notes() const {
-  std::vector<std::string> notes;
-  if (emptyRows_ > 0) {
-    notes.push_back(fmt::format(
-        "passed over {} of empty cells, the first below {}, so later rows move up; to score such "
-        "a row, write NA in it",
-        counted(emptyRows_, "row"),
-        rowAfterFirstEmpty_ == 1 ? "the header" : fmt::format("row {}", rowAfterFirstEmpty_ - 1)));
-  }
-  if (emptyLines_ > 0) {
-    notes.push_back(fmt::format(
-        "passed over {} of the only column, so later rows move up; for a missing value, write NA",
-        counted(emptyLines_, "empty row")));
-  }
-  return notes;
-}
-
-void TableReader::fail(size_t column, std::string_view cause) const {
-  throw Error(
-      fmt::format("'{}', row {}, column '{}': {}", path_.string(), row_, name(column), cause));
+void TableRow::fail(size_t column, std::string_view cause) const {
+  throw Error(fmt::format("'{}', row {}, column '{}': {}", reader_.path().string(), row_,
+                          reader_.name(column), cause));
 }
 
 }  // namespace lamina

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
@@ -12,6 +14,7 @@
 
 #include "base/file.hpp"
 #include "lamina/error.hpp"
+#include "sdk/table/csv_rows.hpp"
 #include "sdk/table/duckdb.hpp"
 
 namespace lamina {
@@ -29,7 +32,37 @@ struct MissingColumns : Error {
   size_t first;
 };
 
-/// Some columns of a table, row by row. Every Error names the file.
+class TableReader;
+
+/// The wanted cells of one row, until its reader moves on. Each thread has its own.
+class TableRow {
+ public:
+  explicit TableRow(const TableReader& reader) : reader_(reader) {}
+
+  /// Becomes a row of the reader's block. Throws Error if it does not suit the header.
+  void read(size_t index);
+
+  /// From 1 below the header, without the empty ones.
+  int64_t row() const { return row_; }
+  std::optional<std::string_view> text(size_t column) const;
+  /// As double or long double; NaN if it is missing. The file's decimal mark is that of the first
+  /// such cell that tells it, among the columns given to `expectNumbers`.
+  template <class Number = double>
+  Number number(size_t column) const;
+  /// Throws an Error about this cell.
+  [[noreturn]] void fail(size_t column, std::string_view cause) const;
+
+ private:
+  void requireWidth() const;
+  char decimalMarkOf(size_t column, std::string_view cell) const;
+
+  const TableReader& reader_;
+  size_t index_ = 0;
+  int64_t row_ = 0;
+  CsvCells csv_;
+};
+
+/// Some columns of a table, row by row or in blocks. Every Error names the file.
 class TableReader {
  public:
   /// How many of the wanted columns the table must have.
@@ -53,30 +86,37 @@ class TableReader {
   /// DuckDB's name for its type.
   std::string type(size_t column) const;
 
-  /// Moves to the next row that is not empty; false after the last.
+  void expectNumbers(size_t column) { numeric_.push_back(places_[column]); }
+
+  /// Moves on to as many as `most` rows that are not empty, for TableRow to read; 0 after the last.
+  size_t nextBlock(size_t most);
+  /// Moves to the next one alone, which becomes `current`; false after the last.
   bool next();
   /// Starts again, before the first row.
   void rewind();
   /// Moves on to a row that an earlier pass has seen.
   void moveTo(int64_t row);
-  /// From 1 below the header, without the empty ones.
-  int64_t row() const { return row_; }
-  std::optional<std::string_view> text(size_t column) const { return rows_->text(places_[column]); }
-  /// As double or long double; NaN if it is missing. The file's decimal mark is that of the first
-  /// such cell that tells it, among the columns given to `expectNumbers`.
+  /// The number of the last row so far.
+  int64_t row() const { return rowsBefore_ + static_cast<int64_t>(blockSize_); }
+
+  const TableRow& current() const { return current_; }
+  std::optional<std::string_view> text(size_t column) const { return current_.text(column); }
   template <class Number = double>
-  Number number(size_t column);
-  void expectNumbers(size_t column) { numeric_.push_back(places_[column]); }
+  Number number(size_t column) const {
+    return current_.number<Number>(column);
+  }
+  [[noreturn]] void fail(size_t column, std::string_view cause) const {
+    current_.fail(column, cause);
+  }
 
   /// How many rows of empty cells have been passed over so far.
   int64_t emptyRows() const { return emptyRows_; }
   /// About the rows so far.
   std::vector<std::string> notes() const;
 
-  /// Throws an Error about this cell.
-  [[noreturn]] void fail(size_t column, std::string_view cause) const;
-
  private:
+  friend class TableRow;
+
   static constexpr size_t kAbsent = SIZE_MAX;
 
   /// What the file's cells say of its decimal mark.
@@ -90,19 +130,24 @@ class TableReader {
   void openParquet();
   void findHeader(const std::vector<std::string>& wanted);
   void findColumns(const std::vector<std::string>& wanted, Need need);
-  std::string folded(std::string_view name) const;
-  std::string csvRows(char delimiter, size_t width) const;
-  /// Of a Parquet file, only the wanted columns are read, or also all that hold texts.
-  std::unique_ptr<duckdb::Rows> rowsBelowHeader(bool withEveryText = false) const;
-  bool nextInCsv();
+  std::string folded(std::string_view name);
+  std::unique_ptr<CsvRows> csvBelowHeader() const;
+  /// Only the wanted columns are read, or also all that hold texts.
+  std::unique_ptr<duckdb::Rows> parquetRows(bool withEveryText = false) const;
+  size_t nextCsvBlock(size_t most);
+  bool isEmptyRow(std::string_view text);
   bool holdsText(size_t place) const { return types_.empty() || types_[place] == "VARCHAR"; }
   char usualMark() const { return delimiter_ == ';' ? ',' : '.'; }
   Marks seekMarks() const;
-  char decimalMarkOf(size_t column, std::string_view cell);
+  /// Seeks them on first use, on whichever thread that is.
+  const Marks& marks() const;
 
   std::filesystem::path path_;
-  File file_;
-  duckdb::Database database_;
+  std::shared_ptr<const ByteSource> bytes_;
+  /// For Parquet.
+  std::unique_ptr<File> file_;
+  /// Null until it is needed: for Parquet, or to fold names beyond ASCII.
+  std::unique_ptr<duckdb::Database> database_;
   /// 0 for Parquet.
   char delimiter_ = 0;
   int64_t rowsAbove_ = 0;
@@ -113,13 +158,23 @@ class TableReader {
   std::vector<size_t> places_;
   std::vector<size_t> numeric_;
 
-  std::unique_ptr<duckdb::Rows> rows_;
-  int64_t row_ = 0;
-  bool lastCellSpansLines_ = false;
+  /// One of the two is null.
+  std::unique_ptr<duckdb::Rows> parquet_;
+  std::unique_ptr<CsvRows> csv_;
+  std::vector<CsvRows::Place> csvBlock_;
+  CsvCells maybeEmpty_;
+  int64_t rowsBefore_ = 0;
+  size_t blockSize_ = 0;
+  TableRow current_{*this};
+
+  bool endsWithinQuotes_ = false;
   int64_t emptyRows_ = 0;
-  int64_t rowAfterFirstEmpty_ = 0;
+  int64_t rowAboveFirstEmpty_ = 0;
   int64_t emptyLines_ = 0;
-  std::optional<Marks> marks_;
+
+  mutable std::mutex seeking_;
+  mutable std::atomic<bool> hasMarks_ = false;
+  mutable Marks marks_;
 };
 
 }  // namespace lamina

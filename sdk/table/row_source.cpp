@@ -68,6 +68,12 @@ void RowSource::declareColumns(Handle info) const {
 
 void RowSource::fill(Handle chunk) {
   std::vector<Cell> cells(kinds_.size());
+  std::vector<std::pair<Handle, void*>> vectors;
+  vectors.reserve(cells.size());
+  for (size_t i = 0; i < cells.size(); ++i) {
+    Handle vector = api_.dataChunkGetVector(chunk, i);
+    vectors.emplace_back(vector, api_.vectorGetData(vector));
+  }
   Index row = 0;
   // A writer holds several copies of a chunk, which in a wide table would take gigabytes.
   constexpr Index kMostCells = 1 << 22;
@@ -75,14 +81,14 @@ void RowSource::fill(Handle chunk) {
   while (row < most && !ended_) {
     ended_ = !nextRow_(cells);
     for (size_t i = 0; !ended_ && i < cells.size(); ++i) {
-      put(cells[i], api_.dataChunkGetVector(chunk, i), row);
+      put(cells[i], vectors[i].first, vectors[i].second, row);
     }
     row += ended_ ? 0 : 1;
   }
   api_.dataChunkSetSize(chunk, row);
 }
 
-void RowSource::put(const Cell& cell, Handle vector, Index row) const {
+void RowSource::put(const Cell& cell, Handle vector, void* data, Index row) const {
   const auto putNothing = [&](std::monostate) {
     api_.vectorEnsureValidityWritable(vector);
     api_.validitySetRowInvalid(api_.vectorGetValidity(vector), row);
@@ -90,11 +96,10 @@ void RowSource::put(const Cell& cell, Handle vector, Index row) const {
   const auto putText = [&](std::string_view text) {
     api_.vectorAssignStringElementLen(vector, row, text.data(), text.size());
   };
-  std::visit(Overloaded{putNothing, putText,
-                        [&]<class Number>(Number number) {
-                          static_cast<Number*>(api_.vectorGetData(vector))[row] = number;
-                        }},
-             cell);
+  std::visit(
+      Overloaded{putNothing, putText,
+                 [&]<class Number>(Number number) { static_cast<Number*>(data)[row] = number; }},
+      cell);
 }
 
 }  // namespace lamina::duckdb

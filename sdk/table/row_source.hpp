@@ -28,7 +28,7 @@ class RowSource {
  private:
   void declareColumns(Handle info) const;
   void fill(Handle chunk);
-  void put(const Cell& cell, Handle vector, Index row) const;
+  void put(const Cell& cell, Handle vector, void* data, Index row) const;
 
   const Api& api_ = api();
   std::vector<TableColumn::Kind> kinds_;

@@ -8,7 +8,6 @@
 #include "base/file_source.hpp"
 #include "base/text.hpp"
 #include "lamina/error.hpp"
-#include "layers/lengths.hpp"
 #include "sdk/run/feed.hpp"
 #include "sdk/run/stack.hpp"
 #include "sdk/run/table_rows.hpp"
@@ -52,7 +51,10 @@ class Gatherer {
   /// With `asScored`, arrays mean what they do to `score`. All must outlive it.
   Gatherer(const LayerModel& model, const SourceInput& input, const std::set<size_t>& further,
            bool asScored)
-      : input_(input), further_(further), asScored_(asScored), tokens_(tokensOf(model)) {
+      : input_(input), further_(further), asScored_(asScored) {
+    if (input.binding != nullptr) {
+      encoder_.emplace(model, *input.binding);
+    }
     if (input.binding != nullptr && !input.givesLength()) {
       feed_.emplace(model, *input.binding);
     }
@@ -105,7 +107,9 @@ class Gatherer {
     const size_t before = feed.names().size();
     feed.add(samples);
     for (size_t i = before; i < feed.names().size(); ++i) {
-      const LayerData pixels = feed.next().value_or(LayerData{});
+      LayerData pixels(elementCount(input_.binding->view.shape));
+      feed.load(1, pixels);
+      feed.admit(0, pixels);
       rows.emplace_back(
           roundedTo(input_.type, preprocessed(*input_.binding, {pixels.begin(), pixels.end()})));
     }
@@ -121,22 +125,14 @@ class Gatherer {
         throw Error("it holds NaN, a missing value that the model does not handle");
       }
     }
-    if (input_.givesLength()) {
-      checkLengths(LayerData(values.begin(), values.end()), size);
-    } else if (input_.binding != nullptr) {
-      const InputEncoder encoder(*input_.binding);
-      for (int64_t i = 0; i < std::ssize(values); ++i) {
-        encoder.check(values[i], i % size);
-      }
-    }
-  }
-
-  void checkLengths(std::span<const float> values, int64_t size) const {
-    for (int64_t first = 0; first < std::ssize(values); first += size) {
+    for (int64_t sample = 0; encoder_ && sample < count; ++sample) {
+      const auto own = std::span(values).subspan(sample * size, size);
+      encoder_->checkAll(own);
       try {
-        lengthOf(*input_.binding, values.subspan(first, size), tokens_);
+        LayerData admitted(own.begin(), own.end());
+        encoder_->admit(admitted);
       } catch (const Error& error) {
-        throw Error(fmt::format("in sample {}, {}", first / size + 1, error.what()));
+        throw Error(fmt::format("in sample {}, {}", sample + 1, error.what()));
       }
     }
   }
@@ -144,7 +140,7 @@ class Gatherer {
   const SourceInput& input_;
   const std::set<size_t>& further_;
   bool asScored_;
-  int64_t tokens_;
+  std::optional<InputEncoder> encoder_;
   std::optional<Feed> feed_;
   int64_t furtherTaken_ = 0;
 };
@@ -164,7 +160,7 @@ GivenSamples samplesOfTable(const Source& source, const LayerModel& model,
       }
       continue;
     }
-    if (!table.sample()) {
+    if (!table.isComplete()) {
       ++unscored;
       continue;
     }

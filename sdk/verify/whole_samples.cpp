@@ -234,7 +234,8 @@ WholeSet givenWholeSet(const LayerModel& model, const VerifyOptions& options,
   const size_t most = mostWholeSamples(model);
   WholeSet set{.description = "given inputs"};
   bool isCut = false;
-  for (size_t place = 0; std::optional<Intake::Row> row = intake->next(); ++place) {
+  RowBlock row;
+  for (size_t place = 0; intake->read(1, row), row.size() > 0; ++place) {
     if (place >= most && (!further.contains(place) || set.samples.size() >= 2 * most)) {
       isCut = true;
       if (further.upper_bound(place) == further.end()) {
@@ -242,9 +243,9 @@ WholeSet givenWholeSet(const LayerModel& model, const VerifyOptions& options,
       }
       continue;
     }
-    set.samples.push_back(std::move(row->given).value_or(DatumFeeds{}));
+    set.samples.push_back(std::move(row.tensors.at(0)));
     set.places.push_back(place);
-    set.names.push_back(intake->name());
+    set.names.push_back(intake->name(static_cast<int64_t>(place)));
   }
   if (set.samples.empty()) {
     throw Error("the input has no sample");

@@ -46,6 +46,9 @@ def test_a_table_as_people_save_it(convert, score, text):
         ("income,age\n1,234,5\n", "row 1 has more cells than the header"),
         ("income,age\n1,2\n3", "row 2 ends before column 'age'"),
         ('income,age,note\n1,2,"open\n3,4,x\n', "a quote in row 1 is never closed"),
+        ('income,age\n1,"25', "a quote in row 1 is never closed"),
+        ("income,age\n1,2,,,,,,3\n", "row 1 has more cells than the header"),
+        (b"income,age,note\n1,2,\xed\xa0\x80\n", "not UTF-8"),
         ("income;age\n52.000;3\n", "'52.000' may have decimals or thousands"),
         ("income\tage\tshare\n52.000\t3\t0,5\n", "thousands, as column 'share' has '0,5'"),
         ("income|age|fee\n52.000|3|1\n1|2|12,50 €\n", "as column 'fee' has '12,50 €'"),
@@ -64,6 +67,19 @@ def test_a_table_as_people_save_it(convert, score, text):
 def test_a_wrong_table_writes_nothing(convert, score, text, message):
     convert(SUM)
     assert message in score(text, status=2)
+
+
+def test_quotes_as_people_type_them(convert, score):
+    convert(SUM)
+    cells = {' "a, b" ': "a, b", '5" disk': '5" disk', '"a"b': "ab", '"""#"""': '"#"', '""': ""}
+    rows = score("note,income,age\n" + "".join(f'{c},"1",2\n' for c in cells), "--keep", "note")
+    assert rows[1:] == [[meant, "3.0"] for meant in cells.values()]
+
+
+def test_scores_have_the_fewest_digits(convert, score):
+    convert("(float[N,1] x) => (float[N,1] y) { y = Relu(x) }")
+    spelt = ["0.0", "1e-05", "0.0001", "0.1", "12.25", "300.0", "1230000000000000.0", "1.5e+16"]
+    assert score("\n".join(["x", *spelt]))[1:] == [[cell] for cell in spelt]
 
 
 def test_a_space_may_stand_for_an_underscore(convert, score):
