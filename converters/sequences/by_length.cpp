@@ -89,15 +89,20 @@ ByLength ByLength::ofConstant(const Tensor& constant, int64_t tokens) {
 }
 
 ByLength ByLength::of(const Program& program, const Instruction& instruction,
-                      std::span<const ByLength> operands) {
+                      const std::function<ByLength(size_t)>& operand) {
   if (instruction.has(op::Elementwise)) {
+    std::vector<ByLength> operands;
+    operands.reserve(instruction.operands.size());
+    for (size_t i = 0; i < instruction.operands.size(); ++i) {
+      operands.push_back(operand(i));
+    }
     return elementwise(program, instruction, operands);
   }
   if (instruction.is<op::Reduce>(Reduction::Sum)) {
-    return operands.front().summed(program.operandOf(instruction, 0).shape, instruction.shape);
+    return operand(0).summed(program.operandOf(instruction, 0).shape, instruction.shape);
   }
-  require(instruction.has(op::Moves) && operands.size() == 1, kNoMask);
-  return operands.front().afterMove(program, instruction);
+  require(instruction.has(op::Moves) && instruction.operands.size() == 1, kNoMask);
+  return operand(0).afterMove(program, instruction);
 }
 
 ByLength ByLength::afterMove(const Program& program, const Instruction& move) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -18,9 +19,10 @@ class ByLength {
   static ByLength ofInput(Binding::Length kind, int64_t tokens);
   static ByLength ofConstant(const Tensor& constant, int64_t tokens);
 
-  /// The result of an instruction of `program` for these operands.
+  /// The result of an instruction of `program`. It asks for no operand of an operation that makes
+  /// no mask, such as a table of words.
   static ByLength of(const Program& program, const Instruction& instruction,
-                     std::span<const ByLength> operands);
+                     const std::function<ByLength(size_t)>& operand);
 
   /// Elements that have one number here are equal for each length.
   int32_t seriesOf(int64_t element) const { return (*series_)[element]; }

@@ -146,12 +146,7 @@ Meaning Interpreter::meaningOf(TermId id) {
   if (hasData) {
     return ofData(own);
   }
-  std::vector<ByLength> operands;
-  operands.reserve(own.operands.size());
-  for (size_t i = 0; i < own.operands.size(); ++i) {
-    operands.push_back(byLength(own, i));
-  }
-  return ByLength::of(program_, own, operands);
+  return ByLength::of(program_, own, [&](size_t index) { return byLength(own, index); });
 }
 
 Meaning Interpreter::ofData(const Instruction& own) {
