@@ -42,15 +42,12 @@ void Stacker::standFor(const Tensors& instructions) {
   program.attributeTo(std::move(all), first.approximate);
 }
 
-TermId Stacker::behindReshapes(TermId tensor) const {
-  while (source_[tensor].is<op::Reshape>() && !members_.contains(tensor)) {
-    tensor = source_[tensor].operands.front();
-  }
-  return tensor;
+TermId Stacker::unreshaped(TermId tensor) const {
+  return behindReshapes(source_, tensor, [this](TermId id) { return members_.contains(id); });
 }
 
 int64_t Stacker::positionOf(TermId tensor) const {
-  const auto member = members_.find(behindReshapes(tensor));
+  const auto member = members_.find(unreshaped(tensor));
   return member != members_.end() ? member->second.position : 0;
 }
 
@@ -85,7 +82,7 @@ bool Stacker::looksThrough(const Tensors& tensors) const {
 Stacker::Way Stacker::wayTo(Tensors tensors) {
   Way way;
   while (true) {
-    std::ranges::for_each(tensors, [&](TermId& tensor) { tensor = behindReshapes(tensor); });
+    std::ranges::for_each(tensors, [&](TermId& tensor) { tensor = unreshaped(tensor); });
     const auto first = members_.find(tensors.front());
     Selection parts{.inner = source_[tensors.front()].size()};
     for (const TermId tensor : tensors) {

@@ -63,7 +63,8 @@ class Stacker {
     std::vector<Selection> selections;
   };
 
-  TermId behindReshapes(TermId tensor) const;
+  /// Stops at a member of a stack.
+  TermId unreshaped(TermId tensor) const;
   std::optional<Selection> selectionOf(const Tensors& tensors) const;
   Way wayTo(Tensors tensors);
   Stack joined(const Tensors& tensors);

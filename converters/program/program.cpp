@@ -178,6 +178,13 @@ std::vector<TermId> Program::tidy(bool keepsNamed) {
   return places;
 }
 
+TermId behindReshapes(const Program& program, TermId id, const std::function<bool(TermId)>& stops) {
+  while (program[id].is<op::Reshape>() && !(stops && stops(id))) {
+    id = program[id].operands.front();
+  }
+  return id;
+}
+
 std::string faultOf(const Program& program) {
   Program copy = program;
   for (TermId id = 0; id < program.size(); ++id) {

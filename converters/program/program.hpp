@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <iosfwd>
 #include <span>
 #include <string>
@@ -134,6 +135,10 @@ class Program {
   std::vector<SourceNodes> sources_;
   bool approximate_ = false;
 };
+
+/// The instruction behind those that only reshape it, or the first of them at which `stops` holds.
+TermId behindReshapes(const Program& program, TermId id,
+                      const std::function<bool(TermId)>& stops = {});
 
 /// What is wrong with a program, or nothing: each instruction must read earlier ones, and have the
 /// shape, the type and the traits that they and its operation give it.

@@ -240,13 +240,6 @@ class StepFinder {
 
 }  // namespace
 
-TermId behindReshapes(const Program& program, TermId id) {
-  while (program[id].is<op::Reshape>()) {
-    id = program[id].operands.front();
-  }
-  return id;
-}
-
 std::map<TermId, Step> stepsOf(const Program& program) { return StepFinder(program).run(); }
 
 }  // namespace lamina::sequence

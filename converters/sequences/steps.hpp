@@ -45,7 +45,4 @@ struct Step {
 /// By the instruction that gives the hidden state.
 std::map<TermId, Step> stepsOf(const Program& program);
 
-/// The instruction behind those that only reshape it.
-TermId behindReshapes(const Program& program, TermId id);
-
 }  // namespace lamina::sequence
