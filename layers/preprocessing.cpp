@@ -142,7 +142,7 @@ std::string describeUndeclared(const Binding& input) {
       input.view.tensor);
 }
 
-std::string describe(const Preprocessing& preprocessing, int64_t channels) {
+std::string describePixels(const Preprocessing& preprocessing, int64_t channels) {
   const char* colour = preprocessing.channels == Preprocessing::Channels::Rgb ? "RGB" : "BGR";
   std::string text = fmt::format("{} pixels of 0 to 255", channels == 1 ? "grey" : colour);
   if (preprocessing.scale != 1) {
@@ -154,7 +154,11 @@ std::string describe(const Preprocessing& preprocessing, int64_t channels) {
   if (differs(preprocessing.deviation, 1)) {
     text += fmt::format(", divided by {:g}", fmt::join(preprocessing.deviation, "/"));
   }
-  return text + "; a picture of another size " + describe(preprocessing.fit);
+  return text;
+}
+
+std::string describeOtherSizes(const Preprocessing& preprocessing) {
+  return "a picture of another size " + describe(preprocessing.fit);
 }
 
 }  // namespace lamina

@@ -27,7 +27,9 @@ bool isUndeclared(const Binding& input);
 /// Says so, and names the choices.
 std::string describeUndeclared(const Binding& input);
 
-/// As in "RGB pixels of 0 to 255, times 0.5; a picture of another size is stretched".
-std::string describe(const Preprocessing& preprocessing, int64_t channels);
+/// As in "RGB pixels of 0 to 255, times 0.5".
+std::string describePixels(const Preprocessing& preprocessing, int64_t channels);
+/// As in "a picture of another size is stretched".
+std::string describeOtherSizes(const Preprocessing& preprocessing);
 
 }  // namespace lamina

@@ -160,7 +160,7 @@ std::string describeSeries(const Binding& input) {
       seen.reserve(step.emplace_back(name));
     }
   }
-  return fmt::format("input '{}' is a series of {} with {}", input.view.tensor,
+  return fmt::format("a series of {} with {}",
                      counted(std::ssize(input.names) / std::ssize(step), "step"),
                      listedNames(step));
 }

@@ -59,7 +59,7 @@ class Driver {
         rounded_(program_, values_, ranges_.bounded),
         pieces_(program_) {}
 
-  void run(LayerModel& model, std::vector<std::string>& notes) && {
+  void run(LayerModel& model, Notes& notes) && {
     TermId id = 0;
     for (; id < program_.size() && program_[id].is<op::Input>(); ++id) {
       attempt(nullptr, [&] { model.inputs.push_back(admit(id)); });
@@ -87,11 +87,12 @@ class Driver {
       refuse();
     }
     model.labels = options_.labels;
-    notes.insert(notes.end(), builder_.notes().begin(), builder_.notes().end());
+    std::ranges::copy(builder_.notes(), std::back_inserter(notes.advice));
     trainable_.mark(builder_);
     model.layers = std::move(builder_).takeLayers();
     requireOutputForLabels(source_.graph, model, options_);
-    std::ranges::move(notesOnHeldWeights(program_, model.layers), std::back_inserter(notes));
+    std::ranges::move(notesOnHeldWeights(program_, model.layers),
+                      std::back_inserter(notes.training));
   }
 
  private:
@@ -270,7 +271,7 @@ class Driver {
 }  // namespace
 
 void lower(const Translated& source, const ConvertOptions& options, LayerModel& model,
-           std::vector<std::string>& notes) {
+           Notes& notes) {
   Driver(source, options).run(model, notes);
 }
 

@@ -4,6 +4,7 @@
 #include <vector>
 #include "base/names.hpp"
 #include "converters/idioms/texts.hpp"
+#include "converters/program/notes.hpp"
 #include "converters/translation/translate.hpp"
 #include "lamina/layers.hpp"
 #include "lamina/options.hpp"
@@ -27,6 +28,6 @@ struct Translated {
 /// The back end for maps: fills the layers and bindings of `model`, unfused. Throws Refused with
 /// every obstacle, those of the translation included.
 void lower(const Translated& source, const ConvertOptions& options, LayerModel& model,
-           std::vector<std::string>& notes);
+           Notes& notes);
 
 }  // namespace lamina

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "base/name_table.hpp"
 #include "base/names.hpp"
 
 namespace lamina {
@@ -12,7 +13,7 @@ namespace {
 
 /// As in "'a', 'b', 'c' and 2 more".
 std::string someOf(const std::vector<std::string>& names) {
-  constexpr size_t kShown = 4;
+  constexpr size_t kShown = 3;
   NameSet seen;
   std::vector<std::string> shown;
   for (const std::string& name : names) {
@@ -105,31 +106,28 @@ std::vector<std::string> notesOnUntiedWeights(const Program& program,
   if (tied.empty()) {
     return {};
   }
-  return {
-      fmt::format("if you fine-tune, the weights that {} share with other nodes are trained apart",
-                  someOf(tied))};
+  return {fmt::format("training unties the weights that {} share with other nodes", someOf(tied))};
 }
 
 std::vector<std::string> notesOnHeldWeights(const Program& program, std::span<const Layer> layers) {
   std::map<Learned, std::vector<std::string>> held = learnersOf(program, layers, false);
   std::ranges::move(held[Learned::Recurrent], std::back_inserter(held[Learned::Shared]));
   const std::pair<Learned, std::string_view> reasons[] = {
-      {Learned::Shared, "are used more than once, and training would untie the copies"},
+      {Learned::Shared, "are used more than once"},
       {Learned::Quantised, "are quantised"},
-      {Learned::Own,
-       "are repeated within a layer, or the layers around them rely on their values"}};
+      {Learned::Own, "are repeated within a layer, or which others rely on"}};
   std::vector<std::string> notes;
   for (const auto& [learned, reason] : reasons) {
     if (!held[learned].empty()) {
-      notes.push_back(fmt::format("if you fine-tune, training holds the weights of {}: they {}",
-                                  someOf(held[learned]), reason));
+      notes.push_back(
+          fmt::format("training holds the weights of {}, which {}", someOf(held[learned]), reason));
     }
   }
   return notes;
 }
 
 std::vector<std::string> notesOnTrainableLayers(const Program& program, const LayerModel& model) {
-  NameMap<Counts> byOrigin;
+  NameTable<Counts> byOrigin;
   for (TermId id = 0; id < program.size(); ++id) {
     if (const Counts counts = countsOf(program, program[id]);
         counts.factors + counts.summands > 0) {
@@ -162,21 +160,16 @@ std::vector<std::string> notesOnTrainableLayers(const Program& program, const La
   std::vector<std::string> notes;
   if (!wider.empty()) {
     notes.push_back(
-        fmt::format("if you fine-tune, training gains weights in {}: the zeros that stand for "
-                    "dilation, padding, "
-                    "sub-pixels or unread channels",
+        fmt::format("training gains weights in {}, where lamina has filled a kernel with zeros",
                     someOf(wider)));
   }
   if (!biased.empty()) {
     notes.push_back(
-        fmt::format("if you fine-tune, training gains biases in {}, where ONNX has fewer or none",
-                    someOf(biased)));
+        fmt::format("training gains biases in {}, where ONNX has fewer or none", someOf(biased)));
   }
   if (!unbiased.empty()) {
-    notes.push_back(
-        fmt::format("if you fine-tune, training holds the biases of {}: they are zero, or stand in "
-                    "a later layer",
-                    someOf(unbiased)));
+    notes.push_back(fmt::format(
+        "training holds the biases of {}, which are zero or in a later layer", someOf(unbiased)));
   }
   return notes;
 }

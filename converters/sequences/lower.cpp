@@ -34,7 +34,7 @@ std::optional<TermId> firstSequenceOperation(const Program& program) {
 
 struct Lowered {
   LayerModel model;
-  std::vector<std::string> notes;
+  Notes notes;
 };
 
 std::variant<Lowered, Misfit> lowerAs(const Framing& framing, const Translated& source,
@@ -57,8 +57,8 @@ std::variant<Lowered, Misfit> lowerAs(const Framing& framing, const Translated& 
       const auto* chances = std::get_if<Chances>(&meanings[output]);
       out.attributeTo(chances != nullptr ? program.sourceOf(program[chances->instruction])
                                          : SourceNodes{});
-      model.outputs.push_back(
-          lowerOutput(source.graph, program[output], meanings[output], options, out, result.notes));
+      model.outputs.push_back(lowerOutput(source.graph, program[output], meanings[output], options,
+                                          out, result.notes.advice));
       require(
           !options.onnxOrder ||
               std::ranges::all_of(model.inputs, [](auto& own) { return own.view.order.empty(); }),
@@ -73,15 +73,17 @@ std::variant<Lowered, Misfit> lowerAs(const Framing& framing, const Translated& 
   fuseInto(model, std::move(out).takeLayers());
   removeDeadLayers(model);
   requireOutputForLabels(source.graph, model, options);
-  std::ranges::move(notesOnHeldWeights(program, model.layers), std::back_inserter(result.notes));
-  std::ranges::move(notesOnUntiedWeights(program, model.layers), std::back_inserter(result.notes));
+  std::ranges::move(notesOnHeldWeights(program, model.layers),
+                    std::back_inserter(result.notes.training));
+  std::ranges::move(notesOnUntiedWeights(program, model.layers),
+                    std::back_inserter(result.notes.training));
   return result;
 }
 
 std::string sentenceOn(const Program& program, const Misfit& misfit) {
   const std::vector<std::string>& nodes = program.sourceOf(program[misfit.instruction]).nodes;
   const std::string& wayOut = misfit.refusal.wayOut();
-  return fmt::format("{} keeps the model from the short form of type RNN, so it is unrolled: {}{}",
+  return fmt::format("{} rules out the short form of type RNN: {}{}",
                      nodes.empty() ? "an input" : fmt::format("node '{}'", nodes.front()),
                      misfit.refusal.what(), wayOut.empty() ? "" : "; " + wayOut);
 }
@@ -92,7 +94,7 @@ std::string sentenceOn(const Program& program, const Misfit& misfit) {
 namespace lamina {
 
 std::optional<std::string> lowerToSequences(const Translated& given, const ConvertOptions& options,
-                                            LayerModel& model, std::vector<std::string>& notes) {
+                                            LayerModel& model, Notes& notes) {
   if (options.unroll || !given.refusals.empty()) {
     return std::nullopt;
   }

@@ -2,7 +2,6 @@
 
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "converters/lowering/lower.hpp"
 
@@ -12,6 +11,6 @@ namespace lamina {
 /// the layers of type RNN, fills the layers and bindings of `model`, fused. Otherwise leaves it as
 /// it is, and gives a sentence on what kept it from that form, unless none was to be expected.
 std::optional<std::string> lowerToSequences(const Translated& given, const ConvertOptions& options,
-                                            LayerModel& model, std::vector<std::string>& notes);
+                                            LayerModel& model, Notes& notes);
 
 }  // namespace lamina

@@ -13,6 +13,22 @@
 namespace lamina {
 namespace {
 
+/// One note for all the inputs that have their batch on the same axis.
+void noteBatchAxes(const OpenAxes& open, std::vector<std::string>& notes) {
+  std::map<int64_t, std::vector<std::string>> inputsByAxis;
+  for (const auto& [input, axis] : open.byInput) {
+    inputsByAxis[axis].push_back(input);
+  }
+  for (const auto& [axis, names] : inputsByAxis) {
+    const std::string inputs =
+        names.size() > 1 && names.size() == open.inputs.size()
+            ? "every input"
+            : fmt::format("input{} '{}'", names.size() > 1 ? "s" : "", fmt::join(names, "', '"));
+    notes.push_back(
+        fmt::format("axis {} of {} is taken for the batch, and set to 1", axis, inputs));
+  }
+}
+
 const Shape& sizesOf(const ValueInfo& input) {
   static const Shape kUnknownRank;
   return input.type.shape ? *input.type.shape : kUnknownRank;
@@ -93,8 +109,6 @@ OpenAxes fixInputShapes(Graph& graph, const InputShapes& shapes, std::vector<std
       shape[axis] = 1;
       input.type.shape = shape;
       open.byInput[input.name] = axis;
-      notes.push_back(fmt::format("axis {} of input '{}' is taken for the batch, and set to 1",
-                                  axis, input.name));
     } else if (!input.type.isStatic()) {
       isMissing = true;
     }
@@ -108,6 +122,7 @@ OpenAxes fixInputShapes(Graph& graph, const InputShapes& shapes, std::vector<std
     graph.setType(input.name, input.type);
   }
   graph.setInputs(std::move(inputs));
+  noteBatchAxes(open, notes);
   return open;
 }
 

@@ -12,7 +12,7 @@ if(LAMINA_GIT_URL)
     EXCLUDE_FROM_ALL SYSTEM)
   FetchContent_MakeAvailable(lamina)
 else()
-  find_package(lamina 0.1 REQUIRED)
+  find_package(lamina 0.3 REQUIRED)
 endif()
 
 add_executable(consumer main.cpp)

@@ -10,8 +10,7 @@
 #include "base/shell_word.hpp"
 #include "base/text.hpp"
 #include "sdk/cli/report.hpp"
-#include "sdk/report/parts.hpp"
-#include "sdk/report/text.hpp"
+#include "sdk/cli/summary_rows.hpp"
 #include "sdk/report/verification_text.hpp"
 
 namespace lamina::cli {
@@ -43,66 +42,6 @@ std::string quotedList(std::span<const std::string> names) {
   return shown.size() == names.size()
              ? list
              : fmt::format("{} and {} more", list, names.size() - shown.size());
-}
-
-/// Nothing for texts, whose range only counts their categories.
-std::string describeRange(const Binding& input) {
-  if (input.range.empty() || !input.categories.empty()) {
-    return "";
-  }
-  const auto width = [](WholeRange range) {
-    return static_cast<double>(range.high) - static_cast<double>(range.low);
-  };
-  const WholeRange narrowest = std::ranges::min(input.range, {}, width);
-  return fmt::format(", {}whole numbers from {} to {}",
-                     input.range.size() > 1
-                         ? "with a range for each column, of which the narrowest takes "
-                         : "of ",
-                     narrowest.low, narrowest.high);
-}
-
-std::string describe(const Binding& binding, const LayerModel& model) {
-  const std::string tensor =
-      fmt::format("'{}' {}", binding.view.tensor, toString(binding.view.shape));
-  if (binding.length) {
-    return fmt::format("{} as each row's length: {}", tensor, report::lengthText(*binding.length));
-  }
-  const Layer& layer = model.layers[binding.layer];
-  const std::string tokens = model.type == ModelType::Rnn && layer.is<layer::Input>()
-                                 ? fmt::format(", {} of {}", counted(layer.shape.height, "token"),
-                                               counted(layer.shape.width, "value"))
-                                 : "";
-  return fmt::format("{} as layer {}{}{}{}{}", tensor, layer.name, tokens, describeRange(binding),
-                     binding.view.order.empty() ? "" : ", in another order than ONNX's",
-                     binding.softmaxAdded ? ", with a softmax added (--head exact omits it)" : "");
-}
-
-/// In the order in which the data passes them.
-void addEnds(std::string& text, const LayerModel& model) {
-  const std::vector<report::PartOfModel> parts = report::describeParts(model);
-  const auto addWhole = [&](const char* label, std::span<const Binding> ends) {
-    for (const Binding& end : ends) {
-      addRow(text, label, fmt::format("'{}' {}", end.view.tensor, report::typeText(end)));
-    }
-  };
-  if (model.pipeline) {
-    addWhole("input", model.pipeline->inputs);
-  }
-  if (!parts.empty() && parts.front().isFirst()) {
-    addRow(text, "first part", report::partText(parts.front()));
-  }
-  for (const Binding& input : model.inputs) {
-    addRow(text, model.pipeline ? "server takes" : "input", describe(input, model));
-  }
-  for (const Binding& output : model.outputs) {
-    addRow(text, model.pipeline ? "server gives" : "output", describe(output, model));
-  }
-  if (!parts.empty() && !parts.back().isFirst()) {
-    addRow(text, "last part", report::partText(parts.back()));
-  }
-  if (model.pipeline) {
-    addWhole("output", model.pipeline->outputs);
-  }
 }
 
 std::string describe(const Comparison& comparison) {
@@ -183,34 +122,10 @@ std::string outputsOption(std::span<const std::string> tensors) {
 }  // namespace
 
 Text textOf(const Converted& report) {
-  const auto& [model, summary] = report.conversion;
   Text text;
-  std::string& out = text.result;
-  addLine(out, "Converted {}", report.source);
-  addRow(out, "type", nameOf(summary.type));
-  addRow(out, "layers", withThousands(summary.layers));
-  addRow(out, "parameters", withThousands(summary.parameters));
-  addRow(out, "multiply-adds",
-         fmt::format("{} before, {} after", withThousands(summary.sourceMultiplyAdds),
-                     withThousands(summary.multiplyAdds)));
-  addRow(out, "server memory",
-         fmt::format("{} for one sample: {} cells, of which the largest layer has {}",
-                     report::memoryText(summary.cells), withThousands(summary.cells),
-                     withThousands(summary.largestMap)));
-  addEnds(out, model);
-  addRow(out, "assumptions",
-         summary.assumptions.empty()
-             ? "none"
-             : fmt::format("{} (unconfirmed behaviour of the server; lamina probe asks yours)",
-                           fmt::join(summary.assumptions, ", ")));
-  for (const std::string& note : summary.notes) {
-    addRow(out, "note", note);
-  }
-  addRow(out, "files", report.files.layers.string());
-  for (const auto& file : {report.files.weights, report.files.before, report.files.after}) {
-    if (!file.empty()) {
-      addRow(out, "", file.string());
-    }
+  addLine(text.result, "Converted {}", report.source);
+  for (const auto& [label, value] : summaryRows(report.conversion, report.files)) {
+    addRow(text.result, label, value);
   }
   if (report.verification) {
     addVerification(text, *report.verification);

@@ -13,7 +13,7 @@ namespace lamina {
 /// The orders in which a server may list the weights of one kind of layer, as far as is known.
 ///
 /// An order is a sequence of runs. A run takes some gates of some arrays, and nests the axes in any
-/// way; docs/export.md has the notation. Runs are found one by one, so no array is taken to be in
+/// way; docs/probe.md has the notation. Runs are found one by one, so no array is taken to be in
 /// the order of another.
 class RowOrders {
  public:

@@ -5,7 +5,7 @@
 
 namespace lamina::report {
 
-/// The object `verification` of docs/usage.md.
+/// The object `verification` of docs/file-format.md.
 Json toJson(const Verification& verification);
 
 }  // namespace lamina::report

@@ -9,7 +9,7 @@
 
 namespace lamina {
 
-/// The calls that load the model, in the form that docs/deploying.md gives. The names of tables
+/// The calls that load the model, in the form that docs/file-format.md gives. The names of tables
 /// and layers in it are plain SAS names. The columns that it adds differ from those to `keep`.
 /// `ofInputs` becomes the preparation of the inputs alone, to which training adds its targets.
 /// A table that is `prepared` has the columns that the layers read.

@@ -318,7 +318,7 @@ def linear_model(rows, factor=1, **attributes):
 )
 def test_a_linear_models_coefficients_are_trained(convert, export, rows, attributes, factor):
     summary = convert(linear_model(rows, **attributes))
-    assert not [note for note in summary["notes"] if "fine-tune" in note]
+    assert not [note for note in summary["notes"] if note.startswith("training ")]
     tuned = weights_table.rows_of(LAYERS, lambda arrays: trained(arrays, factor))
     weights_table.write("tuned.csv", tuned)
     changed = linear_model(rows, factor, **attributes)

@@ -1,5 +1,6 @@
 """An open batch is taken where it is one, and the advice for other open sizes can be pasted."""
 
+import json
 import subprocess
 
 import numpy as np
@@ -49,8 +50,8 @@ def of_one_input(name, sizes, op, *weights):
 )
 def test_takes_the_batch(lamina, tmp_path, source, options):
     onnx.save(source, tmp_path / "m.onnx")
-    done = lamina("convert", "m.onnx", "-o", ".", "--verify", *options)
-    assert "is taken for the batch" in done.stdout
+    done = lamina("convert", "m.onnx", "-o", ".", "--verify", "--json", *options)
+    assert any("is taken for the batch" in note for note in json.loads(done.stdout)["notes"])
 
 
 def test_a_resize_that_rounds_to_the_next_sample_works_across(lamina, tmp_path):

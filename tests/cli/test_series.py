@@ -82,7 +82,7 @@ def masked(gru, tmp_path):
 )
 def test_the_last_steps_are_the_sample(convert, score, shape, expected):
     done = convert(echo(shape), "--names", "x=flow,heat")
-    assert "input 'x' is a series of 3 steps with 'flow', 'heat'" in done.stdout + done.stderr
+    assert "a series of 3 steps with 'flow', 'heat'" in done.stdout
     header, row = score("heat,at,Meter,flow\n30,3,a,3\n10,1,a,oops\n40,10,a,4\n20,2,a,2\n", *SERIES)
     assert (header[0], row[0], numbers(row[1:])) == ("Meter", "a", expected)
     wide = "flow_0,flow_1,flow_2,heat_0,heat_1,heat_2\n2,3,4,20,30,40\n"

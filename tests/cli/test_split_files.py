@@ -69,7 +69,7 @@ def test_the_summary_shows_the_whole_and_its_parts(lamina, tmp_path):
     words = ["convert", save(tmp_path, durations()), "-o", "out", "--split"]
     text = lamina(*words, "--report", "page.html").stdout
     rows = [" ".join(line.split()) for line in text.splitlines()]
-    assert "input 'start' double [1,1]" in rows
+    assert "input 'start', 'end', each double [1,1]" in rows
     assert "first part 3 ONNX nodes on the client, from 'start', 'end' to 'x'" in rows
     assert "out/m.before.onnx" in rows
     assert "m.before.onnx" in (tmp_path / "page.html").read_text()

@@ -224,9 +224,8 @@ constexpr Operator kLinearModelOperators[] = {
                       .multiplyAdds = multiplyAddsOfWeights})),
     classifier({.name = "ai.onnx.ml:SVMClassifier",
                 .lower = lowerSvmClassifier,
-                .manual =
-                    "as SVMRegressor for each pair of classes, and their votes; "
-                    "[probabilities](table-models.md#support-vector-machines) take many layers",
+                .manual = "as SVMRegressor for each pair of classes, and their votes; "
+                          "[probabilities](precision.md#support-vector-machines) take many layers",
                 .traits = Approximates,
                 .shape = shapeOfSvmClassifier,
                 .multiplyAdds = multiplyAddsOfWeights}),

@@ -119,7 +119,7 @@ constexpr Operator kTableOperators[] = {
     {.name = "ai.onnx.ml:FeatureVectorizer", .manual = "as Concat", .expand = expandVectorizer},
     elementwise({.name = "ai.onnx.ml:Imputer",
                  .lower = lowerImputer,
-                 .manual = "no layer, but the input's [`missing`](table-models.md#missing-values); "
+                 .manual = "no layer, but the input's [`missing`](precision.md#missing-values); "
                            "else as Where",
                  .batch = batchByColumn,
                  .shape = sameAsInput}),

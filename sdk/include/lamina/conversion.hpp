@@ -12,7 +12,7 @@
 
 namespace lamina {
 
-/// As in "0.2.0".
+/// As in "0.3.0".
 std::string_view version();
 
 struct Summary {
@@ -29,9 +29,11 @@ struct Summary {
   std::vector<std::string> assumptions;
   /// An output gives the softmax of its ONNX tensor; its binding says which.
   bool softmaxAdded = false;
-  /// Choices that the user should know of, as sentences.
+  /// All that the conversion has to say of its choices, as sentences.
   std::vector<std::string> notes;
   ModelType type = ModelType::Cnn;
+  /// What the user is asked to choose, check or change: the notes that `lamina convert` prints.
+  std::vector<std::string> advice;
 };
 
 struct Conversion {

@@ -9,7 +9,7 @@
 #include "lamina/graph.hpp"
 #include "lamina/layers.hpp"
 
-/// What a model costs to run. docs/cost.md defines every figure.
+/// What a model costs to run. docs/graph-tools.md defines every figure.
 namespace lamina {
 
 struct CostOptions {

@@ -10,7 +10,7 @@
 #include "lamina/verification.hpp"
 
 /// Pictures and report pages. All but DOT run Graphviz's `dot` as a child process, and throw Error
-/// if it is missing, fails or takes too long; see docs/pictures.md.
+/// if it is missing, fails or takes too long; see docs/graph-tools.md.
 namespace lamina {
 
 enum class PictureFormat { Dot, Svg, Png };

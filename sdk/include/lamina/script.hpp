@@ -46,7 +46,7 @@ struct ScriptOptions {
 struct LoadScript {
   /// A SAS program that builds the model on the server and imports its weights.
   std::string program;
-  /// The same calls as JSON, for other clients; see docs/deploying.md.
+  /// The same calls as JSON, for other clients; see docs/file-format.md.
   std::string plan;
   /// The file to copy to the server.
   std::filesystem::path weights;

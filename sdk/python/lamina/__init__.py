@@ -21,7 +21,7 @@ from lamina._run import run
 from lamina._score import score
 from lamina._train import Training, astore, train
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "BatchEntry",
