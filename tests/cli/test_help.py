@@ -37,7 +37,7 @@ def test_a_command_lists_only_its_own_exit_statuses(lamina, command, statuses):
 
 
 def test_the_manual_describes_every_option_of_convert(lamina):
-    manual = (Path(__file__).parents[2] / "docs/usage.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/converting.md").read_text()
     rows = " ".join(re.findall(r"(?m)^\| (`--.*?) \|", manual))
     options = json.loads(lamina("describe").stdout)["options"]["convert"]
     assert "strict" in options

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
 import weights_table
@@ -23,6 +24,7 @@ def sections(page):
 
 
 MODELS = sections("models.md")
+FINE_TUNING = sections("fine-tuning.md")
 COSTS = re.findall(
     r"^\| ([\w ]+) \| `(\w+)\.onnx` \| ([\d,]+) \| ([\d.]*) \| ([\d.]+) \|$",
     MODELS["What it costs the server"],
@@ -77,16 +79,16 @@ def test_a_kind_of_model_converts_at_its_cost(
         assert list(boxes) == ["file", "x1", "y1", "x2", "y2", "score", "class", "label"]
         assert set(boxes.groupby("file").size()) == {10}
         assert (tmp_path / "found/7.png.svg").read_text().count("<rect") == 10
+    if kind == "time series":
+        assert re.search(r"layers +3, of type RNN", printed)
     if kind == "free text":
         causes = pd.read_csv(tmp_path / "causes.csv")
         assert causes["output_label"].tolist() == ["water", "fire", "water", "fire"]
 
 
-def test_the_tutorial_comes_back_with_the_trained_weights(follow, tmp_path):
-    *there, back = sections("tutorial.md").values()
-    printed = follow("".join(there))
-    assert "Verified: equal" in printed
-    assert "seven (class 7)" in printed
+def test_the_digits_come_back_with_the_trained_weights(follow, tmp_path):
+    there, _, back = FINE_TUNING["From SAS"].partition("Back to ONNX")
+    assert "Verified: equal" in follow(there)
     assert "dlTrain" in (tmp_path / "tune.sas").read_text()
 
     # In place of the server's table: the stored weights, and a head that gives odds of 1 to 3.
@@ -108,28 +110,25 @@ def test_the_forecast_comes_back_with_the_trained_weights(follow, tmp_path, monk
     from stand_in import StandIn
 
     monkeypatch.setattr("swat.CAS", lambda *_: StandIn({"models": tmp_path / "out"}))
-    table, training, local, server, back = sections("sequences.md").values()
     notebook = {}
 
     def run_cells(text):
         for code in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
             exec(code, notebook)
 
-    run_cells(table + training)
-    printed = follow(local)
-    assert "Verified: equal" in printed
-    assert re.search(r"layers +3\b", printed)
+    run_cells(MODELS["Time series"])
+    follow(re.search(r"```sh\n.*?```", MODELS["Time series"], re.DOTALL)[0])
     forecasts = pd.read_csv("forecasts.csv", dtype={"meter": str})
     assert forecasts["meter"].tolist() == ["007", "12", "31"]
     assert forecasts["forecast"].isna().tolist() == [False, False, True]
 
     with pytest.warns(RuntimeWarning, match="no score for 1 of the series"):
-        run_cells(server + back)
-    follow("```sh\n{}```".format(re.search("`(lamina script .*)`", server)[1]))
-    assert "dlTrain" in Path("tune.sas").read_text()
+        run_cells(FINE_TUNING["From Python"])
     assert (len(notebook["training"].trained), notebook["training"].held) == (2, [])
-    before = notebook["model"](notebook["torch"].tensor(notebook["last"][None])).item()
+    last = notebook["readings"].query("meter == '007'")[["flow", "heat"]].to_numpy("f")[None, -24:]
+    before = notebook["model"](notebook["torch"].tensor(last)).item()
+    (exported,) = onnxruntime.InferenceSession("tuned.onnx").run(None, {"window": last})
     after = notebook["tuned"]["forecast"][0]
     assert forecasts["forecast"][0] == pytest.approx(before, abs=1e-5)
-    assert notebook["forecast"].item() == pytest.approx(after, abs=1e-5)
+    assert exported.item() == pytest.approx(after, abs=1e-5)
     assert after != pytest.approx(before, abs=1e-2)
