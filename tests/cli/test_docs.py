@@ -51,7 +51,7 @@ def test_the_readme_lists_every_page():
     "name", ["converting", "verification", "scoring", "batch", "graph-tools", "deploying", "probe"]
 )
 def test_a_page_can_be_followed_from_top_to_bottom(samples, program, tmp_path, name):
-    """A block that needs a server or a cluster has another language than sh."""
+    """A block that needs a server or a cluster is marked as bash."""
     page = ROOT / f"docs/{name}.md"
     (tmp_path / "samples").symlink_to(samples)
     environment = os.environ | {"PATH": f"{program.resolve().parent}:{os.environ['PATH']}"}

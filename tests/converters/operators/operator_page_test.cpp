@@ -1,28 +1,42 @@
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <map>
 #include <sstream>
+#include <utility>
+#include <vector>
 
 #include "converters/operators/operator.hpp"
 
-namespace lamina {
+namespace lamina::operator_page_test {
 namespace {
 
 std::string operatorTable() {
   std::string table;
   std::map<std::string_view, std::string> refused;
   for (const Family& family : families()) {
-    std::string rows;
+    // Operators of which the same is said share a row.
+    std::vector<std::pair<std::string, std::string_view>> entries;
     for (const Operator& entry : family.operators) {
       if ((entry.lower != nullptr || entry.expand != nullptr) && !entry.manual.empty()) {
-        rows += fmt::format("| {} | {} |\n", entry.name, entry.manual);
+        const auto same =
+            std::ranges::find(entries, entry.manual, [](auto& row) { return row.second; });
+        if (same == entries.end()) {
+          entries.emplace_back(entry.name, entry.manual);
+        } else {
+          same->first += fmt::format(", {}", entry.name);
+        }
       } else if (!entry.manual.empty()) {
         refused[entry.manual] += fmt::format("{} ", entry.name);
       }
+    }
+    std::string rows;
+    for (const auto& [names, manual] : entries) {
+      rows += fmt::format("| {} | {} |\n", names, manual);
     }
     if (!rows.empty()) {
       table += fmt::format("## {}\n\n| operator | becomes; restrictions |\n|---|---|\n{}\n",
@@ -54,4 +68,4 @@ TEST(OperatorPage, IsCurrent) {
 }
 
 }  // namespace
-}  // namespace lamina
+}  // namespace lamina::operator_page_test
