@@ -150,8 +150,8 @@ class ServerTable {
  public:
   ServerTable(const Entrance& entrance, const std::vector<std::string>& keep)
       : model_(entrance.model()), plan_(model_, keep) {
-    for (size_t i = 0; i < plan_.inputs.size(); ++i) {
-      if (const InputPlan& input = plan_.inputs[i]; input.binding.preprocessing) {
+    for (const InputPlan& input : plan_.inputs) {
+      if (input.binding.preprocessing) {
         add(imageColumnOf(model_, input.binding), TableColumn::Kind::Text);
       } else if (!input.binding.length) {
         std::ranges::for_each(input.targets,

@@ -106,9 +106,8 @@ std::optional<Number> numberIn(std::string_view cell, char decimalMark) {
   // Most cells are as a program writes them, and need none of the steps below.
   if (decimalMark == '.' && !cell.empty() && '0' <= cell.back() && cell.back() <= '9') {
     Number plain{};
-    const char* const end = cell.data() + cell.size();
-    if (const auto [stop, error] = std::from_chars(cell.data(), end, plain);
-        error == std::errc{} && stop == end) {
+    if (const auto [stop, error] = std::from_chars(cell.data(), cell.data() + cell.size(), plain);
+        error == std::errc{} && stop == cell.data() + cell.size()) {
       return plain;
     }
   }
