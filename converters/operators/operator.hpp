@@ -60,6 +60,8 @@ enum Trait : uint32_t {
   LearnsLists = 1U << 23U,
   /// ONNX leaves open how the arithmetic within it rounds.
   Approximates = 1U << 24U,
+  /// It is decision trees, whose nodes are its longest lists of integers.
+  HoldsTrees = 1U << 25U,
 };
 
 /// All that lamina knows of an operator.

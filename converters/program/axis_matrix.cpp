@@ -84,6 +84,21 @@ void AxisMatrix::requireRoomFor(int64_t outputs) {
   }
 }
 
+int64_t AxisMatrix::tapCount() const {
+  return std::accumulate(rows_->begin(), rows_->end(), int64_t{0},
+                         [](int64_t count, const Row& row) { return count + std::ssize(row); });
+}
+
+std::vector<int64_t> AxisMatrix::inputsOf(int64_t first, int64_t end) const {
+  std::vector<int64_t> read;
+  for (int64_t i = first; i < end; ++i) {
+    std::ranges::transform(row(i), std::back_inserter(read), &Tap::index);
+  }
+  std::ranges::sort(read);
+  read.erase(std::ranges::unique(read).begin(), read.end());
+  return read;
+}
+
 bool AxisMatrix::isIdentity() const {
   return inputs_ == outputs() && longestCopy() == std::pair<int64_t, int64_t>{0, inputs_};
 }

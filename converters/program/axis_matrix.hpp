@@ -36,6 +36,9 @@ class AxisMatrix {
   int64_t inputs() const { return inputs_; }
   int64_t outputs() const { return std::ssize(*rows_); }
   const Row& row(int64_t output) const { return (*rows_)[output]; }
+  int64_t tapCount() const;
+  /// What the rows from `first` up to `end` read, in rising order.
+  std::vector<int64_t> inputsOf(int64_t first, int64_t end) const;
   bool isIdentity() const;
   /// Whether no row has more than one tap.
   bool isSelection() const;

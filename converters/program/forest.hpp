@@ -6,7 +6,7 @@
 
 namespace lamina {
 
-/// Decision trees.
+/// Decision trees. They may share branches, but lead in no circle.
 struct Forest {
   /// The position of a split, or the complement of that of a leaf.
   using Branch = int64_t;
@@ -23,6 +23,9 @@ struct Forest {
 
   /// What it gives to each target that it names.
   using Leaf = std::vector<Tap>;
+
+  /// Throws Refusal once a walk has taken so many, as shared branches may have very many paths.
+  static void requireFewSteps(int64_t steps);
 
   std::vector<Branch> roots;
   std::vector<Split> splits;

@@ -36,8 +36,7 @@ NameSet varyingTensorsOf(const Graph& graph) {
 bool hasLearned(const Node& outer) {
   bool found = false;
   forEachNested(outer, [&](const Node& node) {
-    found = found || operatorOf(node).multiplyAdds != nullptr ||
-            node.attributes.contains("nodes_featureids");
+    found = found || operatorOf(node).multiplyAdds != nullptr || hasTrait(&node, HoldsTrees);
   });
   return found;
 }
@@ -175,8 +174,11 @@ void inferBehindObserved(Graph& graph) {
 /// Weights count at least once, also where a size is open.
 double workOf(const Graph& graph, const Node& node) {
   int64_t weights = 1;
-  if (const auto* splits = node.attribute<std::vector<int64_t>>("nodes_featureids")) {
-    weights = std::ssize(*splits);
+  if (hasTrait(&node, HoldsTrees)) {
+    for (const auto& [name, attribute] : node.attributes) {
+      const auto* list = node.attribute<std::vector<int64_t>>(name);
+      weights = std::max(weights, list != nullptr ? std::ssize(*list) : 0);
+    }
   }
   for (const std::string& tensor : tensorsReadBy(node)) {
     const Tensor* constant = graph.initializer(tensor);

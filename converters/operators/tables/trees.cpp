@@ -5,6 +5,7 @@
 
 #include "converters/operators/tables/predictions.hpp"
 #include "converters/operators/tables/tree_attributes.hpp"
+#include "converters/operators/tables/tree_sets.hpp"
 
 namespace lamina {
 namespace {
@@ -25,6 +26,7 @@ Term totalsOf(const Operands& node, Forest forest, int64_t targets,
                                      return split.feature >= 0 && split.feature < x.shape[1];
                                    }),
                "one of its trees tests a feature that its input lacks");
+  joinSets(forest);
   return emit(op::Trees{std::make_shared<const Forest>(std::move(forest)), targets, takesMaxima},
               {x});
 }
@@ -254,16 +256,19 @@ constexpr Operator kTreeOperators[] = {
     predictor({.name = "ai.onnx.ml:TreeEnsemble",
                .lower = lowerEnsemble,
                .manual =
-                   "an exact step for each split, and [groups of leaves](table-models.md#trees); "
+                   "an exact step for each split, and [groups of leaves](precision.md#trees); "
                    "every mode and aggregate",
+               .traits = HoldsTrees,
                .shape = shapeOfRegressor}),
     classifier({.name = "ai.onnx.ml:TreeEnsembleClassifier",
                 .lower = lowerClassifier,
                 .manual = "as TreeEnsemble, and the label",
+                .traits = HoldsTrees,
                 .shape = shapeOfClassifier}),
     predictor({.name = "ai.onnx.ml:TreeEnsembleRegressor",
                .lower = lowerRegressor,
                .manual = "as TreeEnsemble",
+               .traits = HoldsTrees,
                .shape = shapeOfRegressor}),
 };
 

@@ -20,12 +20,16 @@ double gapAround(double value) {
                        : kSmallestExponent);
 }
 
-/// Whether x <= 0, for an `x` that is never between 0 and the constant `gap`.
-Value atMostZero(const Value& x, const Value& gap) {
+/// Where x <= 0, for an `x` that is never between 0 and the constant `gap`.
+Steps stepsAtZero(const Value& x, const Value& gap) {
   // The ramp's height stays a normal number, which a processor may not flush to zero.
   const Value height = mapConstant(gap, [](double g) { return std::max(g, 0x1p-100); });
   const Value slope = zipConstants(height, gap, [](double h, double g) { return -h / g; });
-  const Value ramp = unfused(relu(relu(x) * slope + height));
+  return {unfused(relu(relu(x) * slope + height)), height};
+}
+
+Value atMostZero(const Value& x, const Value& gap) {
+  const auto [ramp, height] = stepsAtZero(x, gap);
   return unfused(ramp * mapConstant(height, [](double h) { return 1 / h; })).with(Facts::truth());
 }
 
@@ -65,6 +69,11 @@ Value atMost(const Value& a, const Value& b) {
   }
   const Value difference = differenceOf(a, b);
   return a.builder->under({}, [&] { return atMostZero(difference, gapBetween(a, b)); });
+}
+
+Steps stepsAtMost(const Value& x, const Value& bounds) {
+  return x.builder->under(
+      {}, [&] { return stepsAtZero(unfused(x - bounds), mapConstant(bounds, gapAround)); });
 }
 
 Value equal(const Value& a, const Value& b) {

@@ -11,6 +11,16 @@ namespace lamina {
 
 /// Whether a <= b. Both broadcast, and either may be a constant.
 Value atMost(const Value& a, const Value& b);
+/// The same for constant bounds in two layers, the first of which fusion merges into that of `x`.
+/// So `x` must be finite, and its layer must round nothing and have no bias.
+struct Steps {
+  /// The height where x <= bound, and 0 elsewhere.
+  Value steps;
+  /// Constant powers of two in the shape of the bounds, by which the reader divides.
+  Value heights;
+};
+Steps stepsAtMost(const Value& x, const Value& bounds);
+
 Value logicalNot(const Value& truth);
 inline Value greater(const Value& a, const Value& b) { return logicalNot(atMost(a, b)); }
 Value equal(const Value& a, const Value& b);

@@ -24,17 +24,8 @@ struct Wire {
 /// In the order of their groups, and then of their inputs.
 std::vector<Wire> wiresOf(const AxisMatrix& matrix, int64_t radix) {
   std::vector<Wire> wires;
-  Ints inputs;
   for (int64_t first = 0; first < matrix.outputs(); first += radix) {
-    inputs.clear();
-    for (int64_t i = first; i < std::min(first + radix, matrix.outputs()); ++i) {
-      for (const Tap& tap : matrix.row(i)) {
-        inputs.push_back(tap.index);
-      }
-    }
-    std::ranges::sort(inputs);
-    inputs.erase(std::ranges::unique(inputs).begin(), inputs.end());
-    for (const int64_t input : inputs) {
+    for (const int64_t input : matrix.inputsOf(first, std::min(first + radix, matrix.outputs()))) {
       wires.push_back({.input = input, .group = first / radix});
     }
   }
@@ -148,11 +139,10 @@ Value route(const Value& x, int64_t axis, const AxisMatrix& matrix, int64_t radi
 
 }  // namespace
 
-std::optional<Routing> Routing::of(const AxisMatrix& matrix, int64_t lanes) {
+std::optional<Routing> Routing::of(const AxisMatrix& matrix, const Lanes& lanes) {
   const auto real = [](int64_t n) { return static_cast<double>(n); };
   const auto priceOfSwitches = [&](int64_t inputs, int64_t outputs, int64_t width) {
-    return real(outputs) * real(width) * (real(lanes) + price::kWeight) +
-           kPriceOfMove * real(inputs) * real(lanes) + kPriceOfStage;
+    return real(outputs) * real(width) * lanes.weight + lanes.move * real(inputs) + kPriceOfStage;
   };
   std::optional<Routing> best;
   for (const int64_t radix : {4, 8, 16, 32}) {

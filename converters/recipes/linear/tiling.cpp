@@ -43,24 +43,24 @@ int64_t slotsOf(const AxisMatrix& matrix, int64_t tile, int64_t block, int64_t e
   return most;
 }
 
-double priceOf(const Tiling& tiling, const AxisMatrix& matrix, int64_t lanes) {
+double priceOf(const Tiling& tiling, const AxisMatrix& matrix, const Lanes& lanes) {
   const auto real = [](int64_t n) { return static_cast<double>(n); };
   const double tiles = real(ceilDivide(matrix.inputs(), tiling.tile));
   const double picks = real(ceilDivide(matrix.outputs(), tiling.block) * tiling.slots);
-  const double picked = picks * real(tiling.tile * lanes);
-  double picking = tiles * (picked + price::kWeight * picks);
+  const double picked = picks * real(tiling.tile);
+  double picking = tiles * (picked * lanes.count + price::kWeight * picks);
   // A selection that has shrunk so much is as local as the matrix, and is tiled in its turn.
   if (2 * picks <= real(matrix.outputs())) {
     constexpr double kTypicalWeights = 24;
     picking = std::min(
-        picking, kPriceOfMove * picked + kTypicalWeights * price::kWeight * picks + kPriceOfStage);
+        picking, lanes.move * picked + kTypicalWeights * price::kWeight * picks + kPriceOfStage);
   }
   const double weights = real(matrix.outputs() * tiling.slots * tiling.tile);
   const auto unevenness = [&](int64_t length, int64_t size) {
-    return length % size == 0 ? 0 : kPriceOfMove * real(length * lanes) + kPriceOfStage;
+    return length % size == 0 ? 0 : lanes.move * real(length) + kPriceOfStage;
   };
-  return picking + weights * (real(lanes) + price::kWeight) + price::kGroup * picks +
-         2 * price::kElement * (picked + real(matrix.outputs() * tiling.slots * lanes)) +
+  return picking + weights * lanes.weight + price::kGroup * picks +
+         2 * lanes.element * (picked + real(matrix.outputs() * tiling.slots)) +
          unevenness(matrix.inputs(), tiling.tile) + unevenness(matrix.outputs(), tiling.block) +
          kPriceOfStage;
 }
@@ -129,7 +129,7 @@ std::optional<Matrix> sharedBlock(const Matrix& blocks, const Ints& tiles, const
 
 }  // namespace
 
-std::optional<Tiling> Tiling::of(const AxisMatrix& matrix, int64_t lanes) {
+std::optional<Tiling> Tiling::of(const AxisMatrix& matrix, const Lanes& lanes) {
   std::optional<Tiling> best;
   for (const int64_t block : sizesFor(matrix.outputs())) {
     for (const int64_t tile : sizesFor(matrix.inputs())) {

@@ -4,6 +4,7 @@
 
 #include "converters/program/axis_matrix.hpp"
 #include "converters/recipes/builder.hpp"
+#include "converters/recipes/linear/lanes.hpp"
 
 namespace lamina {
 
@@ -18,8 +19,8 @@ struct Tiling {
   /// An estimate, in the units of `price`.
   double price = 0;
 
-  /// The cheapest for data of `lanes` values at each position of the axis.
-  static std::optional<Tiling> of(const AxisMatrix& matrix, int64_t lanes);
+  /// The cheapest for such data.
+  static std::optional<Tiling> of(const AxisMatrix& matrix, const Lanes& lanes);
 
   Value apply(const Value& x, int64_t axis, const AxisMatrix& matrix) const;
 };

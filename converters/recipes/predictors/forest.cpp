@@ -1,242 +1,216 @@
 #include "converters/recipes/predictors/forest.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <cmath>
-#include <map>
 #include <memory>
-#include <tuple>
+#include <optional>
 
-#include "converters/program/refusal.hpp"
 #include "converters/recipes/functions/steps.hpp"
 #include "converters/recipes/linear/arithmetic.hpp"
 #include "converters/recipes/linear/blocks.hpp"
-#include "converters/recipes/linear/infinities.hpp"
+#include "converters/recipes/linear/dealing.hpp"
 #include "converters/recipes/linear/linear.hpp"
 #include "converters/recipes/linear/shapes.hpp"
+#include "converters/recipes/predictors/split_tests.hpp"
 
 namespace lamina {
 namespace {
 
-/// Of the depths of all leaves together. Trees that share branches may have very many paths.
-constexpr int64_t kMostTurns = int64_t{1} << 26;
+/// A smaller group would mostly repeat the tests on the way to it.
+constexpr int64_t kSmallestGroup = 32;
 
 struct Turn {
-  int32_t split;
+  int32_t test;
   bool passes;
 };
 using Path = std::vector<Turn>;
 
-void forEachPath(const Forest& forest, const std::function<void(const Path&, int64_t)>& visit) {
-  int64_t turns = 0;
+void forEachPath(const Forest& forest, const SplitTests& tests,
+                 const std::function<void(const Path&, int64_t)>& visit) {
+  int64_t steps = 0;
+  Path path;
+  std::vector<Forest::Branch> splits;
   for (Forest::Branch at : forest.roots) {
-    Path path;
     while (true) {
       for (; at >= 0; at = forest.splits[at].passed) {
-        requireValid(path.size() < forest.splits.size(), "one of its trees leads in a circle");
-        path.push_back({static_cast<int32_t>(at), true});
+        path.push_back({tests.positionOf(at), true});
+        splits.push_back(at);
       }
-      turns += std::ssize(path) + 1;
-      if (turns > kMostTurns) {
-        throw Refusal(fmt::format("the paths to its leaves have more than {} steps, lamina's limit",
-                                  kMostTurns),
-                      "train fewer or shallower trees");
-      }
+      Forest::requireFewSteps(steps += std::ssize(path) + 1);
       visit(path, ~at);
       while (!path.empty() && !path.back().passes) {
         path.pop_back();
+        splits.pop_back();
       }
       if (path.empty()) {
         break;
       }
       path.back().passes = false;
-      at = forest.splits[path.back().split].failed;
+      at = forest.splits[splits.back()].failed;
     }
   }
 }
 
 struct Group {
-  std::vector<int32_t> splits;
+  std::vector<int32_t> tests;
   std::vector<int64_t> leaves;
-  /// For each leaf. A turn names its split by its position in the group.
+  /// For each leaf. A turn names its test by its position in the group.
   std::vector<Path> paths;
 };
 
-std::vector<Group> groupsOf(const Forest& forest) {
-  // A smaller group would mostly repeat the tests on the way to it.
-  constexpr size_t kUsualSize = 32;
-  size_t size = kUsualSize;
-  forEachPath(forest, [&](const Path& path, int64_t) { size = std::max(size, 2 * path.size()); });
+/// Each has at most `size` tests and leaves, or twice the tests of the longest path.
+std::vector<Group> groupsOf(const Forest& forest, const SplitTests& tests, size_t size) {
+  forEachPath(forest, tests,
+              [&](const Path& path, int64_t) { size = std::max(size, 2 * path.size()); });
 
   std::vector<Group> groups(1);
-  std::vector<int32_t> slots(forest.splits.size(), -1);
-  forEachPath(forest, [&](Path path, int64_t leaf) {
-    const size_t fresh = std::ranges::count_if(path, [&](Turn t) { return slots[t.split] < 0; });
-    if (groups.back().splits.size() + fresh > size || groups.back().leaves.size() == size) {
-      for (const int32_t split : groups.back().splits) {
-        slots[split] = -1;
+  std::vector<int32_t> slots(tests.all().size(), -1);
+  forEachPath(forest, tests, [&](Path path, int64_t leaf) {
+    const size_t fresh = std::ranges::count_if(path, [&](Turn t) { return slots[t.test] < 0; });
+    if (groups.back().tests.size() + fresh > size || groups.back().leaves.size() == size) {
+      for (const int32_t test : groups.back().tests) {
+        slots[test] = -1;
       }
       groups.emplace_back();
     }
     Group& group = groups.back();
     for (Turn& turn : path) {
-      if (slots[turn.split] < 0) {
-        slots[turn.split] = static_cast<int32_t>(group.splits.size());
-        group.splits.push_back(turn.split);
+      if (slots[turn.test] < 0) {
+        slots[turn.test] = static_cast<int32_t>(group.tests.size());
+        group.tests.push_back(turn.test);
       }
-      turn.split = slots[turn.split];
+      turn.test = slots[turn.test];
     }
     group.leaves.push_back(leaf);
     group.paths.push_back(std::move(path));
   });
+  if (groups.front().tests.empty()) {
+    groups.front().tests.push_back(0);
+  }
   return groups;
 }
 
-/// What a split compares with its threshold: a feature, or -1 where that is among some members and
-/// 0 elsewhere. Where the feature is missing, it is the lowest or the largest float.
-struct Column {
-  std::optional<std::vector<float>> members;
-  int64_t feature = 0;
-  bool missingPasses = false;
-
-  bool operator<(const Column& other) const {
-    return std::tie(members, feature, missingPasses) <
-           std::tie(other.members, other.feature, other.missingPasses);
-  }
+/// How each test gets its column.
+enum class Supply {
+  /// One layer, with a weight for each term: the fewest cells.
+  Dense,
+  /// The weights of a test grow with the root of the columns, for two or three more layers as wide.
+  Dealt,
+  /// As any sparse map, whose weights hardly grow with the columns.
+  Selected
 };
 
-/// With their positions. Those without members come first.
-using Columns = std::map<Column, int64_t>;
-
-Value columnOf(LayerBuilder& out, std::vector<float> values) {
-  const int64_t count = std::ssize(values);
-  return out.constant(Tensor::ofFloats({count, 1}, std::move(values)));
+Supply supplyFor(const SplitTests& tests) {
+  // The weights that a dense layer may take in any case, and for each split and member.
+  constexpr int64_t kFewWeights = 1 << 16;
+  constexpr int64_t kForSplit = 160;
+  constexpr int64_t kForMember = 32;
+  constexpr int64_t kMostDealt = 6000;
+  const int64_t splits = tests.splitCount();
+  if (tests.termCount() * splits <=
+      kFewWeights + kForSplit * splits + kForMember * tests.memberCount()) {
+    return Supply::Dense;
+  }
+  const int64_t columns = tests.columnCount();
+  return columns <= kMostDealt && 2 * columns <= splits ? Supply::Dealt : Supply::Selected;
 }
 
-/// Each is [features, rows].
-struct Features {
-  Value finite;
-  /// As `overflowsOf` gives them.
-  Value overflows;
-  Value missing;
+/// The tests of each group, in slots.
+struct Outcomes {
+  /// [groups, slots, rows]: the test's height where it is passed, and 0 elsewhere.
+  Value steps;
+  /// [groups, slots]
+  std::vector<float> heights;
+  /// For each group, the slot of each of its tests.
+  std::vector<std::vector<int64_t>> slots;
 };
 
-/// [columns, rows]
-Value valuesOf(const Columns& columns, const Features& all) {
-  const auto& [x, overflows, missing] = all;
-  LayerBuilder& out = *x.builder;
-  bool testsOverflows = false;
-  std::vector<int64_t> features;
-  std::vector<float> fills;
-  std::map<std::pair<int64_t, float>, int64_t> matches;
-  std::vector<AxisMatrix::Row> sets;
-  for (const auto& [column, position] : columns) {
-    features.push_back(column.feature);
-    fills.push_back(column.missingPasses ? -kLargest : kLargest);
-    if (column.members) {
-      sets.emplace_back();
-      for (const float member : *column.members) {
-        std::pair test{column.feature, member};
-        if (std::isinf(member)) {
-          if (overflows.isConstant()) {
-            continue;
-          }
-          test = {x.shape[0] + column.feature, std::copysign(1.0F, member)};
-          testsOverflows = true;
-        }
-        sets.back().push_back({matches.try_emplace(test, matches.size()).first->second, -1});
-      }
-    }
-  }
-  Value values = select(x, 0, {features.begin(), features.end() - std::ssize(sets)});
-  if (!matches.empty()) {
-    std::vector<int64_t> matched(matches.size());
-    std::vector<float> members(matches.size());
-    for (const auto& [match, position] : matches) {
-      std::tie(matched[position], members[position]) = match;
-    }
-    const Value tested = testsOverflows ? concat({x, overflows}, 0) : x;
-    const Value found = equal(select(tested, 0, matched), columnOf(out, std::move(members)));
-    values = concat({values, mapAxes(found, {{0, AxisMatrix(found.shape[0], sets)}})}, 0);
-  }
-  values = fitted(values, 0, std::ssize(columns));
-  return factsOf(missing).range.high > 0
-             ? choose(select(missing, 0, features), columnOf(out, std::move(fills)), values)
-             : values;
-}
-
-/// [groups * width, rows]: whether each test of each group is passed.
-Value outcomesOf(const Forest& forest, const std::vector<Group>& groups, int64_t width,
-                 const Features& features) {
-  const Value& x = features.finite;
-  const bool mayMiss = factsOf(features.missing).range.high > 0;
-  const auto columnFor = [&](const Forest::Split& split) {
-    return Column{split.members, split.feature, mayMiss && split.missingPasses};
-  };
-  // The places that a group leaves empty read the first column.
-  Columns columns{{Column{}, 0}};
-  for (const Forest::Split& split : forest.splits) {
-    columns.try_emplace(columnFor(split));
-  }
-  for (int64_t next = 0; auto& [column, position] : columns) {
-    position = next++;
-  }
-  std::vector<int64_t> tested;
-  std::vector<float> thresholds;
+Outcomes outcomesOf(const std::vector<Group>& groups, const SplitTests& tests, Supply supply) {
+  std::vector<Dealing::Hand> hands;
+  int64_t width = 1;
   for (const Group& group : groups) {
-    for (const int32_t index : group.splits) {
-      const Forest::Split& split = forest.splits[index];
-      tested.push_back(columns.at(columnFor(split)));
-      thresholds.push_back(split.members ? -1 : split.threshold);
-    }
-    tested.resize(tested.size() + width - group.splits.size());
-    thresholds.resize(tested.size());
+    width = std::max(width, std::ssize(group.tests));
+    std::ranges::transform(group.tests, std::back_inserter(hands.emplace_back()),
+                           [&](int32_t test) { return tests.all()[test].column; });
   }
-  return atMost(select(unfused(valuesOf(columns, features)), 0, tested),
-                columnOf(*x.builder, std::move(thresholds)));
+  Outcomes outcomes;
+  Value values;
+  if (supply == Supply::Dealt) {
+    const Dealing dealing(tests.columnCount(), hands);
+    for (int64_t group = 0; group < std::ssize(groups); ++group) {
+      outcomes.slots.push_back(dealing.slotsOf(group));
+    }
+    width = dealing.slots();
+    values = swapAxes(dealing.apply(tests.columns(), 0), 0, 1);
+  } else {
+    std::vector<int64_t> picked;
+    for (Dealing::Hand& hand : hands) {
+      outcomes.slots.push_back(axesBetween(0, std::ssize(hand)));
+      hand.resize(width, -1);
+      picked.insert(picked.end(), hand.begin(), hand.end());
+    }
+    values =
+        supply == Supply::Dense ? tests.columnsAtOnce(picked) : select(tests.columns(), 0, picked);
+    values = reshape(values, {std::ssize(groups), width, values.shape[1]});
+  }
+  std::vector<float> thresholds(values.shape[0] * width);
+  for (size_t group = 0; group < groups.size(); ++group) {
+    for (size_t i = 0; i < groups[group].tests.size(); ++i) {
+      thresholds[group * width + outcomes.slots[group][i]] =
+          tests.all()[groups[group].tests[i]].threshold;
+    }
+  }
+  const auto [steps, heights] = stepsAtMost(
+      values, values.builder->constant(Tensor::ofFloats({values.shape[0], width, 1}, thresholds)));
+  outcomes.steps = steps;
+  outcomes.heights = heights.constant.floats();
+  return outcomes;
 }
 
 }  // namespace
 
 Arrivals::Arrivals(const Forest& forest, const Value& x, const Value& missing) {
-  LayerBuilder& out = *x.builder;
-  const auto groups = std::make_shared<const std::vector<Group>>(groupsOf(forest));
-  int64_t width = 1;
+  // The maps are as wide as the splits, and each row of a table pays for all of them.
+  hits_ = x.builder->leanest({[&] {
+    const SplitTests tests(forest, x, missing);
+    return x.builder->under({}, [&] { return hitsOf(forest, tests); });
+  }});
+}
+
+Value Arrivals::hitsOf(const Forest& forest, const SplitTests& tests) {
+  const Supply supply = supplyFor(tests);
+  const int64_t wanted = supply == Supply::Dealt ? Dealing::outputsOfGroup(tests.columnCount()) : 0;
+  const int64_t size = std::max<int64_t>((wanted + kSmallestGroup / 2) / kSmallestGroup, 1);
+  const auto groups =
+      std::make_shared<const std::vector<Group>>(groupsOf(forest, tests, size * kSmallestGroup));
+  const auto outcomes = std::make_shared<const Outcomes>(outcomesOf(*groups, tests, supply));
+  const Shape& shape = outcomes->steps.shape;
+
   int64_t height = 1;
   for (const Group& group : *groups) {
-    width = std::max(width, std::ssize(group.splits));
     height = std::max(height, std::ssize(group.leaves));
   }
-  std::vector<float> shifts;
-  for (const Group& group : *groups) {
-    for (const Path& path : group.paths) {
-      shifts.push_back(static_cast<float>(1 - std::ranges::count(path, true, &Turn::passes)));
-    }
-    leafAt_.insert(leafAt_.end(), group.leaves.begin(), group.leaves.end());
-    leafAt_.resize(leafAt_.size() + height - group.leaves.size(), -1);
-    shifts.resize(leafAt_.size());
+  leafAt_.resize(shape[0] * height, -1);
+  std::vector<float> shifts(leafAt_.size());
+  for (int64_t first = 0; const Group& group : *groups) {
+    std::ranges::copy(group.leaves, leafAt_.begin() + first);
+    std::ranges::transform(group.paths, shifts.begin() + first, [](const Path& path) {
+      return static_cast<float>(1 - std::ranges::count(path, true, &Turn::passes));
+    });
+    first += height;
   }
-  const Matrix signs(std::ssize(leafAt_), width, [=](int64_t place, std::span<float> row) {
-    const std::vector<Path>& paths = (*groups)[place / height].paths;
-    if (place % height < std::ssize(paths)) {
-      for (const Turn turn : paths[place % height]) {
-        row[turn.split] = turn.passes ? 1 : -1;
+  const Matrix signs(std::ssize(leafAt_), shape[1], [=](int64_t place, std::span<float> row) {
+    const int64_t group = place / height;
+    if (group < std::ssize(*groups) && place % height < std::ssize((*groups)[group].paths)) {
+      for (const Turn turn : (*groups)[group].paths[place % height]) {
+        const int64_t slot = outcomes->slots[group][turn.test];
+        row[slot] += (turn.passes ? 1.0F : -1.0F) / outcomes->heights[group * row.size() + slot];
       }
     }
   });
-  const Value finite = saturated(x);
-  hits_ = out.under({}, [&] {
-    const int64_t rows = x.shape[0];
-    const Value outcomes =
-        outcomesOf(forest, *groups, width,
-                   {swapAxes(finite, 0, 1), swapAxes(withRank(overflowsOf(x, finite), 2), 0, 1),
-                    swapAxes(missing, 0, 1)});
-    const Value agreed =
-        applyBlocks(reshape(outcomes, {std::ssize(*groups), width, rows}), 0, signs);
-    return unfused(relu(reshape(agreed, {signs.rows(), rows}) + columnOf(out, std::move(shifts))))
-        .with(Facts::truth());
-  });
+  const Value agreed = applyBlocksLast(outcomes->steps, 0, signs);
+  const Value shift =
+      agreed.builder->constant(Tensor::ofFloats({shape[0], height, 1}, std::move(shifts)));
+  return reshape(unfused(relu(agreed + shift)), {signs.rows(), shape[2]}).with(Facts::truth());
 }
 
 Value Arrivals::sums(const std::vector<Forest::Leaf>& leaves, int64_t targets) const {
@@ -249,7 +223,7 @@ Value Arrivals::sums(const std::vector<Forest::Leaf>& leaves, int64_t targets) c
     }
   }
   const AxisMatrix weights(std::ssize(leafAt_), std::move(rows));
-  return swapAxes(mapAxes(hits_, {{0, weights}}), 0, 1);
+  return swapAxes(hits_.builder->leanest({[&] { return mapAxes(hits_, {{0, weights}}); }}), 0, 1);
 }
 
 Value Arrivals::maxima(const std::vector<Forest::Leaf>& leaves, int64_t targets) const {

@@ -9,6 +9,8 @@
 
 namespace lamina {
 
+class SplitTests;
+
 /// The leaves at which the rows of a table arrive. Every test is an exact step, and a leaf is a
 /// relu of the sum of those on its path. Neighbouring leaves form groups of one small size, each
 /// with the tests of its own paths, so the count of layers is fixed and the weights grow with the
@@ -24,6 +26,9 @@ class Arrivals {
   Value maxima(const std::vector<Forest::Leaf>& leaves, int64_t targets) const;
 
  private:
+  /// Also fills `leafAt_`.
+  Value hitsOf(const Forest& forest, const SplitTests& tests);
+
   /// [places, rows]: 1 where the row arrives at the leaf in that place.
   Value hits_;
   /// For each place; -1 where a group is not full.
