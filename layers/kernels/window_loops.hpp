@@ -52,7 +52,7 @@ template <Combination Way, int64_t Vectors>
       Floats& sum = sums.vectors[v];
       if constexpr (Way == Combination::Largest) {
         // NOLINTNEXTLINE(misc-redundant-expression): only NaN differs from itself
-        sum = (value > sum) | (value != value) ? value : sum;
+        sum = ((value > sum) | (value != value)) ? value : sum;
       } else if constexpr (Way == Combination::Fused) {
         sum = fusedProductPlus(weight, value, sum);
       } else {
