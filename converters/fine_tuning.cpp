@@ -6,6 +6,7 @@
 #include <ranges>
 #include <set>
 
+#include "base/name_table.hpp"
 #include "converters/analyses/sweep.hpp"
 #include "converters/graph/queries.hpp"
 #include "converters/operators/operator.hpp"
@@ -34,15 +35,16 @@ class Learners {
     const auto isConstant = [&](const std::string& name) {
       return graph_.initializer(name) != nullptr;
     };
-    const Layers* layers = lookUp(byOrigin_, originOf(node));
-    const bool hasWeights =
-        hasTrait(&node, LearnsLists) || std::ranges::any_of(node.inputs, isConstant);
-    return layers != nullptr && hasTrait(&node, Learns | Recurs) && hasWeights ? *layers : Layers{};
+    const bool learns =
+        hasTrait(&node, Learns | Recurs) &&
+        (hasTrait(&node, LearnsLists) || std::ranges::any_of(node.inputs, isConstant));
+    const Layers* layers = learns ? byOrigin_.find(originOf(node)) : nullptr;
+    return layers != nullptr ? *layers : Layers{};
   }
 
  private:
   const Graph& graph_;
-  NameMap<Layers> byOrigin_;
+  NameTable<Layers> byOrigin_;
 };
 
 /// The tensors to which their own node lets no gradient through.
@@ -80,11 +82,12 @@ void markCuts(const Graph& graph, const NameSet& flat, const Learners& learners,
   const std::vector<const Node*> nodes = graph.nodes();
   for (const Node* node : nodes | std::views::reverse) {
     for (const std::string& output : node->outputs) {
-      const std::string* later = lookUp(stops, output);
-      if (later == nullptr) {
+      // All its readers have been seen, and a small table stays in the cache.
+      const auto later = stops.extract(output);
+      if (later.empty()) {
         continue;
       }
-      const std::string stop = flat.contains(output) ? originOf(*node) : *later;
+      const std::string stop = flat.contains(output) ? originOf(*node) : later.mapped();
       for (const std::string& input : node->inputs) {
         merge(stops, input, stop);
       }
@@ -105,19 +108,19 @@ class Places {
       : learners_(learners), fileTensors_(fileTensors), model_(model) {
     for (LayerId id = 0; id < std::ssize(model.layers); ++id) {
       if (const auto& held = model.layers[id].holds) {
-        places_.emplace(held->tensor, Layers{id});
+        settle(held->tensor, Layers{id});
       }
     }
     for (const Binding& input : model.inputs) {
-      places_.emplace(input.view.tensor, input.length ? Layers{} : Layers{input.layer});
+      settle(input.view.tensor, input.length ? Layers{} : Layers{input.layer});
     }
   }
 
   void visit(const Node& node) {
     const std::optional<Layers> before = layersBefore(node);
     for (const std::string& output : node.outputs) {
-      const auto [entry, isNew] = places_.emplace(output, before);
-      const Layers layers = entry->second.value_or(Layers{});
+      const bool isNew = settle(output, before);
+      const Layers layers = places_[output].value_or(Layers{});
       for (const LayerId id : layers) {
         Layer& layer = model_.layers[id];
         if (isNew && fileTensors_.contains(output)) {
@@ -134,6 +137,15 @@ class Places {
   }
 
  private:
+  /// False if the tensor has its place already.
+  bool settle(const std::string& tensor, const std::optional<Layers>& layers) {
+    const auto [place, isNew] = places_.findOrAdd(tensor);
+    if (isNew) {
+      place = layers;
+    }
+    return isNew;
+  }
+
   /// Nothing if they are so many that the file would grow with the square of the model.
   std::optional<Layers> layersBefore(const Node& node) const {
     constexpr size_t kMost = 16;
@@ -142,7 +154,7 @@ class Places {
       return layers;
     }
     for (const std::string& input : node.inputs) {
-      if (const std::optional<Layers>* earlier = lookUp(places_, input)) {
+      if (const std::optional<Layers>* earlier = places_.find(input)) {
         if (!*earlier) {
           return std::nullopt;
         }
@@ -155,7 +167,7 @@ class Places {
   const Learners& learners_;
   const NameSet& fileTensors_;
   LayerModel& model_;
-  NameMap<std::optional<Layers>> places_;
+  NameTable<std::optional<Layers>> places_;
 };
 
 }  // namespace

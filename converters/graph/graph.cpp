@@ -4,6 +4,7 @@
 #include <iterator>
 #include <unordered_set>
 
+#include "base/name_table.hpp"
 #include "base/names.hpp"
 #include "converters/graph/node_table.hpp"
 #include "converters/graph/queries.hpp"
@@ -103,20 +104,23 @@ std::vector<std::string> tensorsReadBy(const Node& node) {
 }
 
 struct Graph::State {
-  // Most tensors that are looked up are no initializers, and an empty bucket says so at once.
-  State() { initializers.max_load_factor(0.2F); }
-
   std::map<std::string, int64_t, std::less<>> opsets;
   NodeTable nodes;
   ValueList inputs;
   ValueList outputs;
-  NameMap<Initializer> initializers;
+  /// Absent for one that has been removed.
+  NameTable<std::optional<Initializer>> initializers;
   int64_t nextInitializerPosition = 0;
-  NameMap<TensorType> types;
+  NameTable<TensorType> types;
   /// Fresh names that were handed out, and the names in subgraphs, which ONNX forbids to shadow.
   NameSet reservedNames;
   Suffixes suffixes;
   std::shared_ptr<const Envelope> envelope;
+
+  const Initializer* initializer(std::string_view name) const {
+    const std::optional<Initializer>* entry = initializers.find(name);
+    return entry != nullptr && *entry ? &**entry : nullptr;
+  }
 
   void reserveSubgraphNames(const Node& node) {
     forEachSubgraph(node, [this](const Graph& subgraph) {
@@ -125,8 +129,10 @@ struct Graph::State {
       for (const auto& [name, uses] : inner.nodes.tensors()) {
         reservedNames.insert(name);
       }
-      for (const auto& [name, value] : inner.initializers) {
-        reservedNames.insert(name);
+      for (const auto& [name, entry] : inner.initializers) {
+        if (entry) {
+          reservedNames.insert(name);
+        }
       }
       for (const ValueInfo& input : inner.inputs.all()) {
         reservedNames.insert(input.name);
@@ -279,7 +285,9 @@ void Graph::setOutputs(std::vector<ValueInfo> outputs) {
 std::vector<std::string> Graph::initializerNames() const {
   std::map<int64_t, const std::string*> byPosition;
   for (const auto& [name, entry] : state_->initializers) {
-    byPosition.emplace(entry.position, &name);
+    if (entry) {
+      byPosition.emplace(entry->position, &name);
+    }
   }
   std::vector<std::string> names;
   names.reserve(byPosition.size());
@@ -290,14 +298,14 @@ std::vector<std::string> Graph::initializerNames() const {
 }
 
 const Tensor* Graph::initializer(std::string_view name) const {
-  const Initializer* entry = lookUp(state_->initializers, name);
+  const Initializer* entry = state_->initializer(name);
   return entry == nullptr ? nullptr : &entry->value;
 }
 
 void Graph::addInitializer(const std::string& name, Tensor value) {
-  const Initializer* old = lookUp(state_->initializers, name);
+  const Initializer* old = state_->initializer(name);
   const int64_t position = old == nullptr ? state_->nextInitializerPosition++ : old->position;
-  state_->initializers.insert_or_assign(name, Initializer(std::move(value), position));
+  state_->initializers[name] = Initializer(std::move(value), position);
 }
 
 void Graph::addInitializers(std::vector<std::pair<std::string, Tensor>> values) {
@@ -307,11 +315,11 @@ void Graph::addInitializers(std::vector<std::pair<std::string, Tensor>> values) 
 }
 
 bool Graph::replaceInitializer(std::string_view name, const std::string& newName, Tensor value) {
-  const Initializer* old = lookUp(state_->initializers, name);
+  const Initializer* old = state_->initializer(name);
   if (old == nullptr) {
     return false;
   }
-  state_->initializers.insert_or_assign(newName, Initializer(std::move(value), old->position));
+  state_->initializers[newName] = Initializer(std::move(value), old->position);
   if (name != newName) {
     removeInitializer(name);
   }
@@ -319,12 +327,8 @@ bool Graph::replaceInitializer(std::string_view name, const std::string& newName
 }
 
 bool Graph::removeInitializer(std::string_view name) {
-  const auto found = state_->initializers.find(name);
-  if (found == state_->initializers.end()) {
-    return false;
-  }
-  state_->initializers.erase(found);
-  return true;
+  std::optional<Initializer>* entry = state_->initializers.find(name);
+  return entry != nullptr && std::exchange(*entry, std::nullopt).has_value();
 }
 
 std::map<std::string, Tensor> Graph::constantsOf(const Node& node) const {
@@ -344,14 +348,18 @@ void Graph::removeUnread() {
   std::vector<ValueInfo> kept = inputs();
   std::erase_if(kept, [&](const ValueInfo& info) { return isUnread(info.name); });
   setInputs(std::move(kept));
-  std::erase_if(state_->initializers, [&](const auto& entry) { return isUnread(entry.first); });
+  for (const auto& [name, entry] : state_->initializers) {
+    if (isUnread(name)) {
+      removeInitializer(name);
+    }
+  }
 }
 
 const TensorType* Graph::typeOf(std::string_view tensor) const {
-  if (const Initializer* entry = lookUp(state_->initializers, tensor)) {
+  if (const Initializer* entry = state_->initializer(tensor)) {
     return &entry->type;
   }
-  if (const TensorType* type = lookUp(state_->types, tensor)) {
+  if (const TensorType* type = state_->types.find(tensor)) {
     return type;
   }
   const ValueInfo* declared = input(tensor);
@@ -359,7 +367,7 @@ const TensorType* Graph::typeOf(std::string_view tensor) const {
 }
 
 void Graph::setType(const std::string& tensor, TensorType type) {
-  state_->types.insert_or_assign(tensor, std::move(type));
+  state_->types[tensor] = std::move(type);
 }
 
 std::vector<std::string> Graph::captures() const {
@@ -379,8 +387,8 @@ std::vector<std::string> Graph::captures() const {
 
 std::string Graph::freshTensorName(const std::string& stem) {
   std::string fresh = state_->suffixes.firstFree(stem, [this](const std::string& name) {
-    return name.empty() || state_->nodes.tensors().contains(name) || typeOf(name) != nullptr ||
-           isOutput(name) || state_->reservedNames.contains(name);
+    return name.empty() || state_->nodes.tensors().find(name) != nullptr ||
+           typeOf(name) != nullptr || isOutput(name) || state_->reservedNames.contains(name);
   });
   state_->reservedNames.insert(fresh);
   return fresh;

@@ -25,8 +25,10 @@ NodeTable::NodeTable(const NodeTable& other)
 }
 
 const NodeTable::Place* NodeTable::placeOf(std::string_view name) const {
-  return name.find('/') == std::string_view::npos ? lookUp(places_, name)
-                                                  : lookUp(places_, withoutSlashes(name));
+  const std::optional<Place>* place = name.find('/') == std::string_view::npos
+                                          ? places_.find(name)
+                                          : places_.find(withoutSlashes(name));
+  return place != nullptr && *place ? &**place : nullptr;
 }
 
 const NodeTable::Entry* NodeTable::find(std::string_view name) const {
@@ -36,7 +38,7 @@ const NodeTable::Entry* NodeTable::find(std::string_view name) const {
 
 const NodeTable::Uses& NodeTable::uses(std::string_view tensor) const {
   static const Uses kNone;
-  const Uses* found = lookUp(uses_, tensor);
+  const Uses* found = uses_.find(tensor);
   return found == nullptr ? kNone : *found;
 }
 
@@ -110,14 +112,14 @@ void NodeTable::fill(Place place, Node node) {
     node.name = node.op + '_' + std::to_string(entries_.size() - 1);
   }
   node.name = suffixes_.firstFree(withoutSlashes(node.name), [this](const std::string& name) {
-    return places_.contains(name);
+    return placeOf(name) != nullptr;
   });
   place->node = std::move(node);
   link(place);
 }
 
 void NodeTable::link(Place place) {
-  places_.emplace(place->node.name, place);
+  places_[place->node.name] = place;
   for (const std::string& tensor : tensorsReadBy(place->node)) {
     uses_[tensor].readers.insert(&*place);
   }
@@ -129,13 +131,13 @@ void NodeTable::link(Place place) {
 }
 
 void NodeTable::unlink(Place place) {
-  places_.erase(place->node.name);
+  places_[place->node.name].reset();
   for (const std::string& tensor : tensorsReadBy(place->node)) {
-    uses_.at(tensor).readers.erase(&*place);
+    uses_[tensor].readers.erase(&*place);
   }
   for (const std::string& tensor : place->node.outputs) {
     if (!tensor.empty()) {
-      uses_.at(tensor).producers.erase(&*place);
+      uses_[tensor].producers.erase(&*place);
     }
   }
 }

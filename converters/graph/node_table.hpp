@@ -3,11 +3,13 @@
 #include <cstdint>
 #include <list>
 #include <memory_resource>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/name_table.hpp"
 #include "base/names.hpp"
 #include "lamina/graph.hpp"
 
@@ -40,7 +42,7 @@ class NodeTable {
   /// Empty for an unknown tensor.
   const Uses& uses(std::string_view tensor) const;
   /// Every tensor that a node has ever read or written.
-  const NameMap<Uses>& tensors() const { return uses_; }
+  const NameTable<Uses>& tensors() const { return uses_; }
 
   const Node& append(Node node);
   bool insertAfter(std::string_view name, Node node);
@@ -59,8 +61,9 @@ class NodeTable {
   /// Keeps like records side by side, which spares a long graph many cache misses.
   std::pmr::unsynchronized_pool_resource pool_;
   std::pmr::list<Entry> entries_{&pool_};
-  NameMap<Place> places_{&pool_};
-  NameMap<Uses> uses_{&pool_};
+  /// Absent for a name that is no longer in use.
+  NameTable<std::optional<Place>> places_;
+  NameTable<Uses> uses_;
   Suffixes suffixes_;
 };
 

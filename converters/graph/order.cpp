@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <memory_resource>
 #include <unordered_map>
 
 #include "converters/graph/queries.hpp"
@@ -20,7 +21,8 @@ std::vector<const Node*> dependencyOrder(const Graph& graph,
     size_t next = 0;
   };
   std::vector<const Node*> order;
-  std::unordered_map<const Node*, bool> finished;
+  std::pmr::monotonic_buffer_resource sideBySide;
+  std::pmr::unordered_map<const Node*, bool> finished(&sideBySide);
   std::vector<Visit> stack;
   for (const Node* root : roots) {
     if (finished.emplace(root, false).second) {

@@ -2,25 +2,24 @@
 
 #include <fmt/format.h>
 
-#include <unordered_map>
+#include <utility>
 
+#include "base/name_table.hpp"
 #include "converters/graph/queries.hpp"
 #include "lamina/error.hpp"
 
 namespace lamina {
 
 void checkTensors(const Graph& graph) {
-  const std::vector<const Node*> nodes = graph.nodes();
-  std::unordered_map<std::string_view, const Node*> producers;
-  producers.reserve(nodes.size());
-  for (const Node* node : nodes) {
+  NameTable<const Node*> producers;
+  for (const Node* node : graph.nodes()) {
     for (const std::string& output : node->outputs) {
       if (output.empty()) {
         continue;
       }
-      if (const auto [first, isNew] = producers.emplace(output, node); !isNew) {
-        throw Error(fmt::format("tensor '{}' has two producers: {} and {}", output,
-                                mention(*first->second), mention(*node)));
+      if (const Node* first = std::exchange(producers[output], node)) {
+        throw Error(fmt::format("tensor '{}' has two producers: {} and {}", output, mention(*first),
+                                mention(*node)));
       }
       if (graph.initializer(output) != nullptr || graph.input(output) != nullptr) {
         throw Error(fmt::format("tensor '{}' is {} of the model, but {} produces it too", output,

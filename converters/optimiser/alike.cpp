@@ -5,7 +5,7 @@
 #include <ranges>
 #include <string_view>
 #include <unordered_map>
-#include "base/names.hpp"
+#include "base/name_table.hpp"
 #include "converters/lowering/size_limits.hpp"
 
 namespace lamina {
@@ -70,7 +70,7 @@ std::vector<Alike> byForm(const Program& program) {
 
 /// How many layers each instruction has taken, if those of a node share its layers evenly.
 std::vector<double> layersByInstruction(const Program& program, std::span<const Layer> layers) {
-  NameMap<double> byNode;
+  NameTable<double> byNode;
   for (const Layer& layer : layers) {
     for (const std::string& node : layer.nodes) {
       byNode[node] += 1.0 / static_cast<double>(layer.nodes.size());
@@ -82,7 +82,7 @@ std::vector<double> layersByInstruction(const Program& program, std::span<const 
   const auto nodeOf = [&](TermId id) -> const std::string& {
     return program.sourceOf(program[id]).nodes.front();
   };
-  NameMap<double> sharers;
+  NameTable<double> sharers;
   std::ranges::for_each(working, [&](TermId id) { ++sharers[nodeOf(id)]; });
   std::vector<double> taken(program.size());
   std::ranges::for_each(working,
