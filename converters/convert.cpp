@@ -78,7 +78,8 @@ constexpr Pass kTranslatingPasses[] = {
     {"fuse-padding", onGraph<fusePadIntoWindow>},
     {"skip-expand", onGraph<skipExpandOfDivisor>},
     {"drop-unneeded", onGraph<dropUnneededNodes>},
-    {"translate", [](Compilation& s) { s.program = translate(s.graph, s.refusals, s.notes); }},
+    {"translate",
+     [](Compilation& s) { s.program = translate(s.graph, s.refusals, s.notes.background); }},
     {"cancel-moves",
      [](Compilation& s) {
        cancelMoves(s.program);
@@ -132,7 +133,7 @@ constexpr Pass kLastPasses[] = {
 struct Attempt {
   Program program;
   LayerModel model;
-  std::vector<std::string> notes;
+  Notes notes;
 
   void swapWith(Compilation& state) {
     std::swap(program, state.program);
@@ -179,9 +180,10 @@ std::optional<Program> lowerPlainOrMerged(Compilation& state) {
 
 }  // namespace
 
-ConvertedGraph convertGraph(Graph graph, const ConvertOptions& options, BatchSearch batch) {
+ConvertedGraph convertGraph(Graph graph, const GraphSource& source, const ConvertOptions& options,
+                            BatchSearch batch) {
   const Blame blame(graph);
-  Compilation state = prepare(std::move(graph), options, batch);
+  Compilation state = prepare(std::move(graph), source, options, batch);
   std::optional<Program> merged;
   try {
     translateGraph(state);
@@ -195,11 +197,11 @@ ConvertedGraph convertGraph(Graph graph, const ConvertOptions& options, BatchSea
   }
   ConvertedGraph converted{.model = std::move(state.model), .notes = std::move(state.notes)};
   if (state.whyUnrolled) {
-    converted.notes.insert(converted.notes.begin(), *state.whyUnrolled);
+    converted.notes.advice.insert(converted.notes.advice.begin(), *state.whyUnrolled);
   }
   if (converted.model.type == ModelType::Cnn) {
     std::ranges::move(notesOnTrainableLayers(merged ? *merged : state.program, converted.model),
-                      std::back_inserter(converted.notes));
+                      std::back_inserter(converted.notes.training));
   }
   bool halfPrecision = false;
   for (const Node* node : state.graph.nodes()) {
@@ -207,7 +209,7 @@ ConvertedGraph convertGraph(Graph graph, const ConvertOptions& options, BatchSea
     halfPrecision = halfPrecision || hasHalfPrecisionResult(state.graph, *node);
   }
   if (halfPrecision) {
-    converted.notes.emplace_back(
+    converted.notes.background.emplace_back(
         "the model rounds to 16 bits; the layers compute in float32, and so round less");
   }
   return converted;

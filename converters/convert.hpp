@@ -1,8 +1,9 @@
 #pragma once
 
-#include <string>
-#include <vector>
+#include <cstdint>
 
+#include "converters/onnx/graph_source.hpp"
+#include "converters/program/notes.hpp"
 #include "lamina/graph.hpp"
 #include "lamina/layers.hpp"
 #include "lamina/options.hpp"
@@ -17,11 +18,16 @@ struct ConvertedGraph {
   LayerModel model;
   /// Of the ONNX model's convolutions, matrix products and recurrent cells, for one sample.
   int64_t sourceMultiplyAdds = 0;
-  std::vector<std::string> notes;
+  Notes notes;
 };
 
 /// The whole way from a loaded graph to layers. Throws Refused, or Error for an invalid model.
-ConvertedGraph convertGraph(Graph graph, const ConvertOptions& options,
+ConvertedGraph convertGraph(Graph graph, const GraphSource& source, const ConvertOptions& options,
                             BatchSearch batch = BatchSearch::On);
+
+inline ConvertedGraph convertGraph(const Graph& graph, const ConvertOptions& options,
+                                   BatchSearch batch = BatchSearch::On) {
+  return convertGraph(graph, copiesOf(graph), options, batch);
+}
 
 }  // namespace lamina

@@ -21,11 +21,12 @@ namespace lamina {
 struct Compilation {
   ConvertOptions options;
   Graph graph;
+  /// Of the graph as it was before the first pass. Set only while that is prepared.
+  GraphSource source;
   BatchSearch batch = BatchSearch::On;
   /// Empty until the graph is lowered.
   LayerModel model;
-  /// What the user should know of choices made, such as how the batch was read.
-  std::vector<std::string> notes;
+  Notes notes;
   /// The tensors that a user can find in the file.
   NameSet fileTensors;
   OutputClasses classes;

@@ -34,16 +34,7 @@ void cut(Compilation& state) {
   dropUnneeded(state.graph);
 }
 
-void inferAndFoldForOneSample(Compilation& state) {
-  if (state.batch == BatchSearch::On) {
-    state.batchAxes = inferForOneSample(state.graph, state.options.shapes, state.notes);
-  } else {
-    inferAndExpand(state.graph);
-    dropUnneeded(state.graph);
-  }
-}
-
-constexpr Pass kPreparingPasses[] = {
+constexpr Pass kTidyingPasses[] = {
     {"dequantize",
      [](Compilation& s) {
        s.model.dequantized = s.options.dequantize && dropActivationQuantisation(s.graph);
@@ -52,14 +43,34 @@ constexpr Pass kPreparingPasses[] = {
     {"inline-functions", [](Compilation& s) { inlineFunctions(s.graph); }},
     {"cut", cut},
     {"unzip", [](Compilation& s) { s.classes = unzipOutputs(s.graph); }},
-    {"infer-and-fold", inferAndFoldForOneSample},
 };
+
+void inferAndFoldForOneSample(Compilation& state) {
+  if (state.batch == BatchSearch::On) {
+    const auto tidiedAgain = [&] {
+      Compilation again{.options = state.options, .graph = state.source()};
+      runPasses(kTidyingPasses, again);
+      return std::move(again.graph);
+    };
+    state.batchAxes =
+        inferForOneSample(state.graph, tidiedAgain, state.options.shapes, state.notes);
+  } else {
+    inferAndExpand(state.graph);
+    dropUnneeded(state.graph);
+  }
+}
+
+constexpr Pass kInferringPasses[] = {{"infer-and-fold", inferAndFoldForOneSample}};
 
 }  // namespace
 
-Compilation prepare(Graph graph, const ConvertOptions& options, BatchSearch batch) {
-  Compilation state{.options = options, .graph = std::move(graph), .batch = batch};
-  runPasses(kPreparingPasses, state);
+Compilation prepare(Graph graph, const GraphSource& source, const ConvertOptions& options,
+                    BatchSearch batch) {
+  Compilation state{
+      .options = options, .graph = std::move(graph), .source = source, .batch = batch};
+  runPasses(kTidyingPasses, state);
+  runPasses(kInferringPasses, state);
+  state.source = nullptr;
   return state;
 }
 

@@ -9,7 +9,11 @@ namespace lamina {
 ///
 /// Throws Error if the model is invalid or `options` do not suit it. Unknown operators and sizes
 /// that depend on data are no errors: types are then missing, and lowering refuses.
-Compilation prepare(Graph graph, const ConvertOptions& options,
-                    BatchSearch batch = BatchSearch::On);
+Compilation prepare(Graph graph, const GraphSource& source, const ConvertOptions& options,
+                    BatchSearch batch);
+
+inline Compilation prepare(const Graph& graph, const ConvertOptions& options) {
+  return prepare(graph, copiesOf(graph), options, BatchSearch::On);
+}
 
 }  // namespace lamina

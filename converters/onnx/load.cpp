@@ -1,3 +1,5 @@
+#include "converters/onnx/load.hpp"
+
 #include <fmt/format.h>
 
 #include "base/file_source.hpp"
@@ -47,25 +49,33 @@ Graph readModel(const std::shared_ptr<const ByteSource>& file, std::string_view 
 
 }  // namespace
 
-Graph loadOnnx(const std::filesystem::path& path) {
-  DataFolder folder(path);
-  Graph graph = readModel(openFile(path), fmt::format("'{}'", path.string()),
-                          [&folder](const std::string& location) { return folder.open(location); });
-  if (std::vector<std::filesystem::path> files = folder.files(); !files.empty()) {
-    graph.setEnvelope(std::make_shared<const Graph::Envelope>(
-        Graph::Envelope{graph.envelope()->model, std::move(files)}));
-  }
-  return graph;
+GraphSource onnxInFile(const std::filesystem::path& path) {
+  return [path, file = openFile(path)] {
+    DataFolder folder(path);
+    Graph graph =
+        readModel(file, fmt::format("'{}'", path.string()),
+                  [&folder](const std::string& location) { return folder.open(location); });
+    if (std::vector<std::filesystem::path> files = folder.files(); !files.empty()) {
+      graph.setEnvelope(std::make_shared<const Graph::Envelope>(
+          Graph::Envelope{graph.envelope()->model, std::move(files)}));
+    }
+    return graph;
+  };
 }
 
-Graph parseOnnx(std::string bytes) {
-  return readModel(
-      ownBytes(std::move(bytes)), "the model",
-      [](const std::string& location) -> std::shared_ptr<const ByteSource> {
-        throw Error(fmt::format("its external data '{}' needs the model to be loaded from its file",
-                                location));
-      });
+GraphSource onnxInBytes(std::string bytes) {
+  return [file = ownBytes(std::move(bytes))] {
+    return readModel(
+        file, "the model", [](const std::string& location) -> std::shared_ptr<const ByteSource> {
+          throw Error(fmt::format(
+              "its external data '{}' needs the model to be loaded from its file", location));
+        });
+  };
 }
+
+Graph loadOnnx(const std::filesystem::path& path) { return onnxInFile(path)(); }
+
+Graph parseOnnx(std::string bytes) { return onnxInBytes(std::move(bytes))(); }
 
 std::vector<std::filesystem::path> externalDataFiles(const Graph& graph) {
   if (graph.envelope() == nullptr) {

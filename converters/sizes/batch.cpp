@@ -202,17 +202,17 @@ OpenAxes withGivenBatches(OpenAxes open, size_t choice) {
   return open;
 }
 
-BatchAxes sweepWithOpenBatch(Graph& graph, const OpenAxes& open) {
-  const Graph unswept = graph;
+BatchAxes sweepWithOpenBatch(Graph& graph, const GraphSource& unswept, const OpenAxes& open) {
+  Graph several = graph;
   try {
     inferAndExpand(graph);
   } catch (const Error& error) {
     throw Error(fmt::format("{}; if the model's open size is no batch, {}", error.what(),
-                            shapeAdvice(unswept, open.inputs)));
+                            shapeAdvice(unswept(), open.inputs)));
   }
   dropUnneeded(graph);
   BatchTrace trace;
-  const std::optional<std::string> reason = whyNoBatch(unswept, graph, open, trace);
+  const std::optional<std::string> reason = whyNoBatch(std::move(several), graph, open, trace);
   if (!reason) {
     return axesAtEnds(graph, trace);
   }
@@ -220,14 +220,14 @@ BatchAxes sweepWithOpenBatch(Graph& graph, const OpenAxes& open) {
   for (const size_t choice : {0, 1}) {
     const OpenAxes wider = withGivenBatches(open, choice);
     if (std::exchange(tried, wider.byInput) != wider.byInput &&
-        !whyNoBatch(unswept, graph, wider, trace)) {
+        !whyNoBatch(unswept(), graph, wider, trace)) {
       return axesAtEnds(graph, trace);
     }
   }
   throw Error(
       fmt::format("the model leaves a size open that lamina cannot take for a batch, as {}; "
                   "layers have fixed sizes, so {}",
-                  *reason, shapeAdvice(unswept, open.inputs)));
+                  *reason, shapeAdvice(unswept(), open.inputs)));
 }
 
 // For a model whose open first axes the user has set to 1: they need not be a batch.
@@ -253,7 +253,7 @@ int64_t firstAxisOf(const Graph& graph) {
 
 // `open` is the graph before the sweep, if the file leaves the batch open. Then the file itself
 // says what a batch of one gives.
-BatchAxes normaliseBatch(Graph& graph, std::optional<Graph> open, std::vector<std::string>& notes) {
+BatchAxes normaliseBatch(Graph& graph, std::optional<Graph> open, Notes& notes) {
   BatchTrace trace{.batch = firstAxisOf(graph)};
   if (trace.batch <= 1) {
     return open ? firstAxesIfBatch(std::move(*open), graph) : BatchAxes{};
@@ -267,13 +267,13 @@ BatchAxes normaliseBatch(Graph& graph, std::optional<Graph> open, std::vector<st
     obstacle = "the model does not run with a batch of 1";
   }
   if (obstacle) {
-    notes.push_back(
-        fmt::format("the whole input is one sample: its first axis of {} is no batch, as {}",
+    notes.advice.push_back(
+        fmt::format("feed the whole input as one sample: its first axis of {} is no batch, as {}",
                     trace.batch, *obstacle));
     return {};
   }
   graph = std::move(single);
-  notes.push_back(
+  notes.background.push_back(
       fmt::format("the batch of {} is set to 1, as no operator works across it", trace.batch));
   return axesAtEnds(graph, trace);
 }
@@ -284,12 +284,19 @@ bool leavesFirstAxisOpen(const ValueInfo& input) {
 
 }  // namespace
 
-BatchAxes inferForOneSample(Graph& graph, const InputShapes& shapes,
-                            std::vector<std::string>& notes) {
+BatchAxes inferForOneSample(Graph& graph, const GraphSource& source, const InputShapes& shapes,
+                            Notes& notes) {
   const bool batchIsOpen = std::ranges::all_of(graph.inputs(), leavesFirstAxisOpen);
   BatchAxes found;
-  if (const OpenAxes axes = fixInputShapes(graph, shapes, notes); !axes.byInput.empty()) {
-    found = sweepWithOpenBatch(graph, axes);
+  if (const OpenAxes axes = fixInputShapes(graph, shapes, notes.background);
+      !axes.byInput.empty()) {
+    const auto unswept = [&] {
+      Graph again = source();
+      std::vector<std::string> repeated;
+      fixInputShapes(again, shapes, repeated);
+      return again;
+    };
+    found = sweepWithOpenBatch(graph, unswept, axes);
   } else {
     auto open = batchIsOpen ? std::optional(graph) : std::nullopt;
     inferAndExpand(graph);

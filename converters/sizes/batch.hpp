@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "base/names.hpp"
+#include "converters/onnx/graph_source.hpp"
+#include "converters/program/notes.hpp"
 #include "converters/sizes/input_shapes.hpp"
 #include "lamina/graph.hpp"
 
@@ -15,7 +17,7 @@ namespace lamina {
 /// An open size becomes 1 if no operator works across it; otherwise Error asks for it. A fixed
 /// first axis becomes 1 on the same condition; otherwise the whole input is one sample. Either is
 /// noted. Gives the batch axis of each input and output that has one.
-NameMap<int64_t> inferForOneSample(Graph& graph, const InputShapes& shapes,
-                                   std::vector<std::string>& notes);
+NameMap<int64_t> inferForOneSample(Graph& graph, const GraphSource& source,
+                                   const InputShapes& shapes, Notes& notes);
 
 }  // namespace lamina

@@ -10,7 +10,6 @@
 #include "converters/splitting/parts.hpp"
 #include "converters/translation/widths.hpp"
 #include "lamina/obstacle.hpp"
-#include "layers/geometry.hpp"
 
 namespace lamina {
 namespace {
@@ -102,8 +101,8 @@ std::string noteOn(const SurveyedModel& survey, const Partition& partition, Stag
                                        mention(*(isFirst ? nodes.back() : nodes.front()))));
 }
 
-[[noreturn]] void refuseShare(std::vector<Obstacle> obstacles, const Refused* first, double share,
-                              bool isWide) {
+[[noreturn]] void refuseShare(const Refused* first, double share, bool isWide) {
+  std::vector<Obstacle> obstacles = first != nullptr ? first->obstacles() : std::vector<Obstacle>{};
   obstacles.push_back(
       {.cause = fmt::format("with --split, the server would do only {:.0f}% of its learned work",
                             100 * share),
@@ -136,14 +135,13 @@ std::optional<ConvertedGraph> split(Graph graph, const ConvertOptions& options,
     }
     const bool isEmpty = partition.outputsOf(Stage::Layers).empty();
     if (isEmpty || partition.shareOfLayers() < 0.5) {
-      refuseShare(first != nullptr ? first->obstacles() : std::vector<Obstacle>{}, first,
-                  isEmpty ? 0 : partition.shareOfLayers(),
+      refuseShare(first, isEmpty ? 0 : partition.shareOfLayers(),
                   !options.float32 && needOfFloat64(survey.graph));
     }
     try {
-      Graph middle = graphOfStage(survey, partition, Stage::Layers);
+      const Graph middle = graphOfStage(survey, partition, Stage::Layers);
       const ConvertOptions own = optionsOfLayers(survey, middle, hasLast, options);
-      ConvertedGraph converted = convertGraph(std::move(middle), own, BatchSearch::Off);
+      ConvertedGraph converted = convertGraph(middle, own, BatchSearch::Off);
       converted.model.pipeline = pipelineOf(survey, partition, options);
       converted.model.pipeline->labels = hasLast ? options.labels : std::vector<std::string>{};
       std::vector<std::string> notes = survey.notes;
@@ -153,7 +151,8 @@ std::optional<ConvertedGraph> split(Graph graph, const ConvertOptions& options,
           notes.push_back(noteOn(survey, partition, stage));
         }
       }
-      converted.notes.insert(converted.notes.begin(), notes.begin(), notes.end());
+      std::vector<std::string>& background = converted.notes.background;
+      background.insert(background.begin(), notes.begin(), notes.end());
       return converted;
     } catch (const Refused& refused) {
       if (!excludeObstacles(survey, refused, partition) &&
@@ -164,10 +163,12 @@ std::optional<ConvertedGraph> split(Graph graph, const ConvertOptions& options,
   }
 }
 
-bool splitWouldWork(Graph graph, const ConvertOptions& options, const Refused& refused) {
+bool splitWouldWork(const GraphSource& source, const ConvertOptions& options,
+                    const Refused& refused) {
   const bool isOfNodes =
       std::ranges::any_of(refused.obstacles(), [](auto& own) { return !own.node.empty(); });
   try {
+    Graph graph = source();
     return (isOfNodes || takes(graph, DataType::Double) || takes(graph, DataType::String)) &&
            split(std::move(graph), options, &refused);
   } catch (const Error&) {
@@ -177,7 +178,8 @@ bool splitWouldWork(Graph graph, const ConvertOptions& options, const Refused& r
 
 }  // namespace
 
-ConvertedGraph convertOrSplit(Graph graph, const ConvertOptions& options) {
+ConvertedGraph convertOrSplit(Graph graph, const GraphSource& source,
+                              const ConvertOptions& options) {
   // The whole would convert, but lose the digits that a first part keeps.
   if (options.split && options.float32 && takes(graph, DataType::Double)) {
     if (std::optional<ConvertedGraph> parts = split(graph, options, nullptr)) {
@@ -185,13 +187,12 @@ ConvertedGraph convertOrSplit(Graph graph, const ConvertOptions& options) {
     }
   }
   try {
-    return convertGraph(graph, options);
+    return convertGraph(std::move(graph), source, options);
   } catch (const Refused& refused) {
     if (!options.split) {
-      throw splitWouldWork(std::move(graph), options, refused) ? withSplitAsWayOut(refused)
-                                                               : refused;
+      throw splitWouldWork(source, options, refused) ? withSplitAsWayOut(refused) : refused;
     }
-    if (std::optional<ConvertedGraph> parts = split(std::move(graph), options, &refused)) {
+    if (std::optional<ConvertedGraph> parts = split(source(), options, &refused)) {
       return std::move(*parts);
     }
     throw;

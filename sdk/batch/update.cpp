@@ -9,11 +9,13 @@
 
 #include "base/atomic_file.hpp"
 #include "base/fingerprint.hpp"
+#include "converters/onnx/load.hpp"
 #include "lamina/lamina.hpp"
 #include "lamina/pictures.hpp"
 #include "lamina/script.hpp"
 #include "layers/files.hpp"
 #include "sdk/batch/record.hpp"
+#include "sdk/convert.hpp"
 #include "sdk/options/arguments.hpp"
 #include "sdk/options/table.hpp"
 #include "sdk/report/conversion_page.hpp"
@@ -88,22 +90,23 @@ class Update {
   }
 
   /// Each file is stamped before it is opened, so that a change in between cannot go unseen.
-  Graph loadAndStamp() {
+  std::pair<Graph, GraphSource> loadAndStamp() {
     record_.sources.add(task_.source);
-    Graph graph = loadOnnx(task_.source);
+    const GraphSource onnx = onnxInFile(task_.source);
+    Graph graph = onnx();
     const std::vector<fs::path> data = externalDataFiles(graph);
     if (data.empty()) {
-      return graph;
+      return {std::move(graph), onnx};
     }
     graph = {};
     for (const fs::path& file : data) {
       record_.sources.add(file);
     }
-    return loadOnnx(task_.source);
+    return {onnx(), onnx};
   }
 
   void convertAndSave() {
-    Graph graph = loadAndStamp();
+    auto [graph, onnx] = loadAndStamp();
     if (task_.sharedShapes) {
       std::vector<std::string>& shapes = task_.flags["shape"];
       std::erase_if(shapes,
@@ -117,7 +120,7 @@ class Update {
     const std::string name = task_.output.filename();
     report::Converted result{.source = task_.source};
     try {
-      result.conversion = convert(std::move(graph), name, options);
+      result.conversion = convert(std::move(graph), onnx, name, options);
     } catch (const Refused& refused) {
       if (task_.report) {
         writeBeside(".html", [&] { return reportPage(original, name, options, refused); });

@@ -4,10 +4,12 @@
 
 #include "base/atomic_file.hpp"
 #include "base/text.hpp"
+#include "converters/onnx/load.hpp"
 #include "lamina/lamina.hpp"
 #include "lamina/pictures.hpp"
 #include "sdk/cli/command.hpp"
 #include "sdk/cli/report.hpp"
+#include "sdk/convert.hpp"
 #include "sdk/options/arguments.hpp"
 #include "sdk/report/conversion_page.hpp"
 
@@ -43,14 +45,15 @@ class Convert : public Command {
     if (!page_.empty() && extensionOf(page_) != ".html" && extensionOf(page_) != ".htm") {
       throw Error("--report needs a name that ends in .html, not '" + page_ + "'");
     }
-    Graph graph = loadOnnx(source_);
+    const GraphSource onnx = onnxInFile(source_);
+    Graph graph = onnx();
     const ModelSettings settings = settingsFor(flags_, graph);
     const ConvertOptions& options = settings.convert;
     const Graph original = page_.empty() ? Graph{} : graph;
     Converted result{.source = source_};
     const std::string name = std::filesystem::path(source_).stem().string();
     try {
-      result.conversion = convert(std::move(graph), name, options);
+      result.conversion = convert(std::move(graph), onnx, name, options);
     } catch (const Refused& refused) {
       print(Refusal{source_, refused.obstacles(), refused.convertibleOutputs()}, format);
       writePage([&] { return reportPage(original, name, options, refused); }, format);

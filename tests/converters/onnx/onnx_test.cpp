@@ -8,13 +8,15 @@
 #include <random>
 
 #include "base/file_source.hpp"
+#include "converters/onnx/load.hpp"
 #include "converters/onnx/proto.hpp"
 #include "converters/onnx/structure.hpp"
 #include "lamina/error.hpp"
 #include "lamina/transforms.hpp"
+#include "tests/base/scratch_folder.hpp"
 #include "tests/support/model_builder.hpp"
 
-namespace lamina::test {
+namespace lamina::test::onnx_test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -216,6 +218,15 @@ TEST(Loader, NamesTheCauseOfABadFile) {
   }
 }
 
+TEST(Loader, GivesTheSameGraphAgainAfterItsFileIsReplaced) {
+  const ScratchFolder folder;
+  std::ofstream(folder / "m.onnx") << withTensor("dims: 1 data_type: 1 float_data: 1");
+  std::ofstream(folder / "new.onnx") << withTensor("dims: 1 data_type: 1 float_data: 2");
+  const GraphSource source = onnxInFile(folder / "m.onnx");
+  fs::rename(folder / "new.onnx", folder / "m.onnx");
+  EXPECT_THAT(source().initializer("w")->floats(), ElementsAre(1));
+}
+
 TEST(Loader, StatesItsLimits) {
   const auto nested = [](int depth) {
     return modelOf(repeated("node { attribute { type: GRAPH g {", depth) +
@@ -315,4 +326,4 @@ TEST_F(ExternalData, NamesWhatIsWrong) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::onnx_test

@@ -6,7 +6,7 @@
 #include "layers/executor.hpp"
 #include "tests/converters/sequences/models.hpp"
 
-namespace lamina::test::sequences {
+namespace lamina::test::sequences::short_form_test {
 namespace {
 
 using testing::Contains;
@@ -44,7 +44,7 @@ void expectUnrolled(const Expr& output, const std::string& cause, Where where = 
   const testing::ScopedTrace trace(where.file_name(), static_cast<int>(where.line()), cause);
   const ModelBuilder g = modelOf({output});
   EXPECT_EQ(expectExact(g.graph(), feedsOf(g, 4)).type, ModelType::Cnn);
-  EXPECT_THAT(convertGraph(g.graph(), {}).notes, Contains(HasSubstr(cause)));
+  EXPECT_THAT(convertGraph(g.graph(), {}).notes.advice, Contains(HasSubstr(cause)));
 }
 
 int64_t trainableWeightsOf(const LayerModel& model) {
@@ -260,16 +260,30 @@ TEST(ShortForm, AMaskIsTheRowsLengthHoweverItIsSpelled) {
   expectUnrolled(token(attention(series(6), 6, hiding(m, -1e9F)), 0), "does not hide");
 }
 
+TEST(ShortForm, ReadsNoTableOfWordsWhileItLooksForTheMask) {
+  struct Unreadable final : ByteSource {
+    int64_t size() const override { return int64_t{1} << 30; }
+    void read(int64_t /*offset*/, std::span<std::byte> /*out*/) const override { ADD_FAILURE(); }
+  };
+  const Expr words =
+      op("Gather", {weights({2000, 6}), input({1, kTokens}, "ids", DataType::Int64)});
+  Graph graph =
+      modelOf({token(attention(layerNorm(words, 6), 6, hiding(mask(), -3e38F)), 0)}).graph();
+  const std::string table = graph.readers("ids").front()->inputs.front();
+  graph.addInitializer(table, {DataType::Float, {2000, 6}, std::make_shared<Unreadable>()});
+  EXPECT_EQ(convertGraph(graph, {}).model.type, ModelType::Rnn);
+}
+
 TEST(ShortForm, TheNoteNamesTheNodeThatDoesNotFit) {
   expectUnrolled(
       recur(series(), 3, {.type = "GRU", .more = {{"linear_before_reset", 1}}}, "gru").last,
-      "node 'gru' keeps the model from the short form");
+      "node 'gru' rules out the short form");
   const Expr states = recur(series(), 3).states;
   expectUnrolled(linear(states, 4, 1), "an output for each token");
   expectUnrolled(op("Abs", {token(states, -1)}, {}, "size"), "node 'size'");
   expectUnrolled(linear(reshaped(states, {1, 4 * kTokens}), 4 * kTokens, 1), "all tokens together");
   const Graph rounding = modelOf({recur(series() + 12582912.0F - 12582912.0F, 3).last}).graph();
-  EXPECT_THAT(convertGraph(rounding, {}).notes, Contains(HasSubstr("a jump follows")));
+  EXPECT_THAT(convertGraph(rounding, {}).notes.advice, Contains(HasSubstr("a jump follows")));
   Floats causal(kTokens * kTokens);
   causal[1] = -3e38F;
   const Heads heads{.mask = [&](const Expr& scores) {
@@ -297,8 +311,9 @@ TEST(ShortForm, WeightsThatTwoNodesReadAreTrainedApart) {
   const Expr y =
       recur(op("MatMul", {op("Tanh", {op("MatMul", {series(), shared})}), shared}), 3).last;
   EXPECT_EQ(trainableWeightsOf(expectLayers(y, "")), 2 * 9 + 16 * (3 + 4 + 1));
-  EXPECT_THAT(convertGraph(modelOf({y}).graph(), {}).notes, Contains(HasSubstr("trained apart")));
+  EXPECT_THAT(convertGraph(modelOf({y}).graph(), {}).notes.training,
+              Contains(HasSubstr("training unties")));
 }
 
 }  // namespace
-}  // namespace lamina::test::sequences
+}  // namespace lamina::test::sequences::short_form_test

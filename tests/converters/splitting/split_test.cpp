@@ -10,8 +10,12 @@
 #include "layers/files.hpp"
 #include "tests/converters/harness.hpp"
 
-namespace lamina::test {
+namespace lamina::test::split_test {
 namespace {
+
+ConvertedGraph convertedOrSplit(const Graph& graph, const ConvertOptions& options) {
+  return convertOrSplit(graph, copiesOf(graph), options);
+}
 
 using testing::Contains;
 using testing::ElementsAre;
@@ -44,7 +48,7 @@ Pipeline expectSplit(const Exprs& outputs, DatumFeeds known, ConvertOptions opti
   options.split = true;
   const Graph graph = modelOf(outputs).graph();
   const std::vector<Datum> wanted = RuntimeSession(graph, outputNames(graph)).runWithTexts(known);
-  const LayerModel model = convertOrSplit(graph, options).model;
+  const LayerModel model = convertedOrSplit(graph, options).model;
   const Pipeline pipeline = model.pipeline.value_or(Pipeline{});
   runPart(pipeline.before, known);
   Sample sample;
@@ -69,7 +73,7 @@ Pipeline expectSplit(const Exprs& outputs, DatumFeeds known, ConvertOptions opti
 
 Refused refusalOfSplit(const Exprs& outputs, const ConvertOptions& options) {
   try {
-    convertOrSplit(modelOf(outputs).graph(), options);
+    convertedOrSplit(modelOf(outputs).graph(), options);
   } catch (const Refused& refused) {
     return refused;
   }
@@ -121,7 +125,7 @@ TEST(Splitting, AnInputMayGoStraightToTheLastPart) {
   const Pipeline pipeline = expectSplit(outputs, feeds);
   EXPECT_THAT(operatorsIn(pipeline.after), Contains("Abs"));
   EXPECT_THAT(operatorsIn(pipeline.after), Not(Contains("Shape")));
-  EXPECT_EQ(convertOrSplit(modelOf(outputs).graph(), {.split = true}).model.inputs.size(), 1);
+  EXPECT_EQ(convertedOrSplit(modelOf(outputs).graph(), {.split = true}).model.inputs.size(), 1);
 }
 
 TEST(Splitting, Float64StaysBeforeUntilItIsLearnedFrom) {
@@ -184,13 +188,13 @@ TEST(Splitting, AnEncoderBesideTheTextsMayKnowNoMadeUpCategory) {
   const Expr kind = op("ai.onnx.ml:OneHotEncoder", {input({1}, "kind", DataType::String)},
                        {{"cats_strings", Names{"car", "home"}}, {"zeros", 0}});
   const Expr y = dense(op("Concat", {countsOfTerms(tokens), kind}, {{"axis", 1}}), 5, 2);
-  EXPECT_EQ(convertOrSplit(modelOf({y}).graph(), {.split = true}).model.inputs.size(), 2);
+  EXPECT_EQ(convertedOrSplit(modelOf({y}).graph(), {.split = true}).model.inputs.size(), 2);
 }
 
 TEST(Splitting, ATextThatIsPassedOnStaysOffTheServer) {
   const Exprs outputs{dense(input({1, 3}), 3, 2),
                       op("Identity", {input({1}, "key", DataType::String)})};
-  const LayerModel model = convertOrSplit(modelOf(outputs).graph(), {.split = true}).model;
+  const LayerModel model = convertedOrSplit(modelOf(outputs).graph(), {.split = true}).model;
   EXPECT_THAT(operatorsIn(model.pipeline.value_or(Pipeline{}).after), ElementsAre("Identity"));
 }
 
@@ -199,13 +203,13 @@ TEST(Splitting, IsNamedWhereItWorksAndChangesNothingWhereItIsNotNeeded) {
   EXPECT_THAT(refusalOfSplit({large(scores)}, {}).obstacles().front().wayOut,
               StartsWith("pass --split"));
   EXPECT_FALSE(
-      convertOrSplit(modelOf({scores}).graph(), {.split = true}).model.pipeline.has_value());
+      convertedOrSplit(modelOf({scores}).graph(), {.split = true}).model.pipeline.has_value());
 }
 
 TEST(Splitting, ThePartsAreStoredWithTheLayersAndCannotBeSwapped) {
   const std::filesystem::path folder = std::filesystem::path(testing::TempDir()) / "split_files";
   const Expr scores = dense(countsOfTerms(input({1, 3}, "words", DataType::String)), 3, 4);
-  LayerModel model = convertOrSplit(modelOf({large(scores)}).graph(), {.split = true}).model;
+  LayerModel model = convertedOrSplit(modelOf({large(scores)}).graph(), {.split = true}).model;
   model.name = "m";
   const ModelFiles files = writeModel(model, folder);
   EXPECT_EQ(files.before.filename(), "m.before.onnx");
@@ -229,4 +233,4 @@ TEST(Splitting, ThePartsAreStoredWithTheLayersAndCannotBeSwapped) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::split_test
