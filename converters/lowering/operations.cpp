@@ -66,7 +66,9 @@ class Recipes {
   Value operator()(const op::Maximum& /*o*/) const { return maximum(x_[0], x_[1]); }
   Value operator()(const op::Bitwise& o) const { return bitwise(o.kind, x_[0], x_[1]); }
   Value operator()(const op::Cast& o) const { return converted(x_[0], o); }
-  Value operator()(const op::Choose& /*o*/) const { return choose(x_[0], x_[1], x_[2]); }
+  Value operator()(const op::Choose& o) const {
+    return o.onlyEndsNaN ? x_[1] : choose(x_[0], x_[1], x_[2]);
+  }
   Value operator()(const op::IsNaN& /*o*/) const { return whereNaN_; }
   Value operator()(const op::Index& o) const {
     return o.size > 0 ? fromFront(x_[0], o.size) : x_[0];

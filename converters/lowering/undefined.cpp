@@ -185,6 +185,10 @@ Value UndefinedPlaces::spreadBy(const Instruction& instruction) const {
     return reduce(of(instruction.operands.front()), axesBetween(softmax->first, softmax->end),
                   Reduction::Max);
   }
+  if (const auto* contract = instruction.as<op::Contract>();
+      contract != nullptr && contract->isPadded) {
+    throw Refusal("");
+  }
   // One such term spoils a sum, whatever its weight, and a maximum.
   const auto reached = [&](std::optional<size_t> weights) {
     return logicalNot(whereZero(mappedBy(instruction, 1, weights)));

@@ -196,6 +196,9 @@ struct Logic {
 
 /// The second operand where the first holds, and else the third.
 struct Choose {
+  /// The second is a product with 0 wherever the first fails, and the third is 0. In layers such a
+  /// product is 0 already, so the choice only ends ONNX's NaN, and costs nothing.
+  bool onlyEndsNaN = false;
   bool operator==(const Choose&) const = default;
 };
 
@@ -293,6 +296,8 @@ struct Unpool {
 struct Contract {
   bool transposesLeft = false;
   bool transposesRight = false;
+  /// Some of its zeros stand for terms that ONNX does not have, through which no NaN may pass.
+  bool isPadded = false;
   bool operator==(const Contract&) const = default;
 };
 

@@ -17,7 +17,7 @@ Term rotated(Operands& node, int64_t heads, const Term& cosines, const Term& sin
                "its sines and cosines do not fit the values that it turns");
   // A value becomes cosine * itself + sine * the other of its pair, negated for the first.
   const bool interleaved = node.integer("interleaved", 0) != 0;
-  std::vector<int64_t> pairOf(size);
+  std::vector<int64_t> pairOf(size, -1);
   std::vector<AxisMatrix::Row> others(size);
   for (int64_t pair = 0; pair < pairs; ++pair) {
     const int64_t first = interleaved ? 2 * pair : pair;
@@ -26,12 +26,12 @@ Term rotated(Operands& node, int64_t heads, const Term& cosines, const Term& sin
     others[first] = {{second, -1}};
     others[second] = {{first, 1}};
   }
+  // Zeros for the values that are not turned, where a product with a mask would keep a NaN.
   const auto spread = [&](const Term& cache) {
-    return reshape(lookUp(cache, 2, out.constant(Tensor::ofIntegers({size}, pairOf))),
-                   {cache.shape[0], 1, cache.shape[1], size});
+    return reshape(select(cache, 2, pairOf), {cache.shape[0], 1, cache.shape[1], size});
   };
   const Term isTurned = isAmongFirst(out.scalar(static_cast<float>(turned)), size);
-  const Term result = x * (spread(cosines) * isTurned + (-isTurned + 1.0F)) +
+  const Term result = x * (spread(cosines) + (-isTurned + 1.0F)) +
                       mapAxes(x, {{3, AxisMatrix(size, std::move(others))}}) * spread(sines);
   return node.input(0).rank() == 4 ? result : joinHeads(result);
 }

@@ -41,6 +41,21 @@ Term atConstantPoints(const Term& x, const std::vector<std::vector<Neighbour>>& 
   return swapAxes(reshape(sampled, {channels, points[0], points[2]}), 0, 1);
 }
 
+/// Whether each of `length` cells is that of a neighbour, along an axis at which it has size 1.
+Term isCellOf(const Neighbour& neighbour, int64_t axis, int64_t length) {
+  const Term& cell = neighbour.cell;
+  return cell.isConstant() ? equal(cell, positionsAlong(*cell.program, cell.rank(), axis, length))
+                           : emit(op::OneHot{axis, length}, {cell});
+}
+
+Term isCellOfAny(const std::vector<Neighbour>& neighbours, int64_t axis, int64_t length) {
+  Term any = isCellOf(neighbours.front(), axis, length);
+  for (const Neighbour& neighbour : std::span(neighbours).subspan(1)) {
+    any = emit(op::Logic{op::Logic::Kind::Or}, {any, isCellOf(neighbour, axis, length)});
+  }
+  return any;
+}
+
 Term atDataPoints(const Term& x, const std::vector<std::vector<Neighbour>>& byAxis) {
   Term y = reshape(x, replaceAxis(x.shape, x.rank() - 1, {x.shape.back(), 1}));
   for (int64_t axis = x.rank() - 1; axis >= 2; --axis) {
@@ -48,7 +63,11 @@ Term atDataPoints(const Term& x, const std::vector<std::vector<Neighbour>>& byAx
     const Term weights = weightsOfCells(byAxis[axis - 2], 1, length);
     y = reshape(
         y, {x.shape[0], y.size() / x.shape[0] / length / y.shape.back(), length, y.shape.back()});
-    y = reduce(y * reshape(weights, replaceAxis(weights.shape, 1, {1, length})), {2},
+    const Shape byPoint = replaceAxis(weights.shape, 1, {1, length});
+    const Term terms = y * reshape(weights, byPoint);
+    // ONNX reads only the neighbours, so a NaN in another cell spoils nothing.
+    const Term isRead = reshape(isCellOfAny(byAxis[axis - 2], 1, length), byPoint);
+    y = reduce(emit(op::Choose{.onlyEndsNaN = true}, {isRead, terms, x.program->scalar(0)}), {2},
                Reduction::Sum);
   }
   return reshape(y, {x.shape[0], x.shape[1], y.shape.back()});
@@ -80,11 +99,8 @@ std::vector<Neighbour> cubicNeighbours(const Term& coordinate) {
 Term weightsOfCells(const std::vector<Neighbour>& neighbours, int64_t axis, int64_t length) {
   std::vector<Term> terms;
   terms.reserve(neighbours.size());
-  for (const auto& [cell, weight] : neighbours) {
-    terms.push_back((cell.isConstant()
-                         ? equal(cell, positionsAlong(*cell.program, cell.rank(), axis, length))
-                         : emit(op::OneHot{axis, length}, {cell})) *
-                    weight);
+  for (const Neighbour& neighbour : neighbours) {
+    terms.push_back(isCellOf(neighbour, axis, length) * neighbour.weight);
   }
   return sum(terms);
 }

@@ -132,7 +132,9 @@ Term lowerRoiAlign(Operands& node) {
     return reshape(weights, {sizes[0], 1, sizes[1] * sizes[2], sizes[3]});
   };
   const Term maps = x.shape[0] == 1 ? x : lookUp(x, 0, upTo(node.input(2), x.shape[0] - 1));
-  const Term terms = timesTransposed(matrixProduct(matrices(rows), maps), matrices(columns));
+  const Term byRow = emit(op::Contract{.isPadded = true}, {matrices(rows), maps});
+  const Term terms =
+      emit(op::Contract{.transposesRight = true, .isPadded = true}, {byRow, matrices(columns)});
   const Shape byTerm{shape[0], shape[1], shape[2], rows.shape[2], shape[3], columns.shape[2]};
   return reshape(reduce(reshape(terms, byTerm), {3, 5}, Reduction::Max), shape);
 }

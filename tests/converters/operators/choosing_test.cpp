@@ -3,7 +3,7 @@
 #include "converters/program/facts.hpp"
 #include "tests/converters/harness.hpp"
 
-namespace lamina::test {
+namespace lamina::test::choosing_test {
 namespace {
 
 /// With ties, neighbouring floats and both ends of float32.
@@ -182,6 +182,26 @@ TEST(Sampling, GridSampleInEveryMode) {
   expectExact(op("GridSample", {weights({1, 2, 3, 4}), input({1, 2, 3, 2}, "grid")}));
 }
 
+TEST(Sampling, ANaNOrAnInfinitySpoilsOnlyThePointsBesideIt) {
+  const Expr x = input({1, 1, 2, 3});
+  const Expr points = Tensor::ofFloats({1, 1, 4, 2}, {-0.6F, -0.4F, -0.9F, 0.1F, 0.6F, 0.4F, 5, 5});
+  const auto filled = [](const Expr& y) { return op("Where", {op("IsNaN", {y}), 9.0F, y}); };
+  const Floats cells{1, 2, -1, 3, 4, -1};
+  for (const bool isData : {false, true}) {
+    const Expr grid = isData ? points + input({1, 1, 1, 1}, "shift") * 0.001F : points;
+    for (const std::string_view mode : {"linear", "nearest"}) {
+      const auto sampled = [&](const Expr& y) {
+        return op("GridSample", {y, grid}, {{"mode", std::string(mode)}});
+      };
+      const Check check{.opset = 20, .data = cells, .strictRoute = mode != "nearest" || !isData};
+      expectExact(filled(sampled(op("Sqrt", {x}))), check);
+      expectExact(op("Min", {sampled(op("Exp", {x * -100.0F})), 2.0F}), check);
+    }
+  }
+  const Expr region = Tensor::ofFloats({1, 4}, {0, 0, 1, 1});
+  expectRefused(filled(op("RoiAlign", {op("Sqrt", {x}), region, Ints{0}})), "a NaN may reach it");
+}
+
 // ONNX Runtime would read past its data.
 TEST(Sampling, GridSampleOfConstantsIsNotRunDuringConversion) {
   const auto filters = [](const Expr& grid) {
@@ -214,4 +234,4 @@ TEST(Sampling, RoiAlignOfConstantAndComputedRegions) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::choosing_test

@@ -3,7 +3,7 @@
 #include "lamina/error.hpp"
 #include "tests/converters/harness.hpp"
 
-namespace lamina::test {
+namespace lamina::test::language_test {
 namespace {
 
 Expr int32(const Shape& shape, const Ints& values) {
@@ -72,6 +72,14 @@ TEST(Rotary, WholeAndPartialInBothSpellings) {
       }
     }
   }
+}
+
+TEST(Rotary, ANaNInACacheSpoilsOnlyWhatIsTurned) {
+  const Expr x = input({1, 1, 4});
+  const Expr cache = op("Sqrt", {op("Slice", {x, Ints{0}, Ints{1}, Ints{2}})});
+  const Expr y =
+      op("RotaryEmbedding", {x, cache, cache}, {{"rotary_embedding_dim", 2}, {"num_heads", 1}});
+  expectExact(op("Where", {op("IsNaN", {y}), 9.0F, y}), {.opset = 23, .data = {-1, 2, 3, 4}});
 }
 
 TEST(Rotary, AnOpenAxisThatThePositionsLackIsNoBatch) {
@@ -184,4 +192,4 @@ TEST(FusedTransformers, Embeddings) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::language_test
