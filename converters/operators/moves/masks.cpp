@@ -55,7 +55,7 @@ constexpr Operator kMaskOperators[] = {
     {.name = "EyeLike", .lower = lowerEyeLike, .manual = "a constant"},
     {.name = "Trilu",
      .lower = lowerTrilu,
-     .manual = "a product with a mask",
+     .manual = "a choice between each element and 0",
      .batch = batchOfTrilu,
      .check = checkDiagonal},
 };
