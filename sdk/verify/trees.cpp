@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <map>
 #include <set>
 #include <stdexcept>
@@ -211,7 +212,7 @@ std::vector<size_t> Trees::leavesFor(const Row& features) const {
 void Passage::narrow(const Trees::Branch& split, bool outcome) {
   missing_ = missing_ && split.holdsFor(std::numeric_limits<double>::quiet_NaN()) == outcome;
   if (split.mode >= Mode::Equal) {
-    sets_.emplace_back(&split, outcome != (split.mode == Mode::Unequal));
+    narrowTo(split.values, outcome != (split.mode == Mode::Unequal));
     return;
   }
   const double threshold = split.values[0];
@@ -230,21 +231,36 @@ void Passage::narrow(const Trees::Branch& split, bool outcome) {
   }
 }
 
+void Passage::narrowTo(Row values, bool among) {
+  std::erase_if(values, [&](double v) { return std::isnan(v) || !admits(v); });
+  if (!among && values.empty()) {
+    return;
+  }
+  std::ranges::sort(values);
+  Row listed;
+  if (among) {
+    listed = std::move(values);
+  } else if (onlyListed_) {
+    std::ranges::copy_if(*listed_, std::back_inserter(listed),
+                         [&](double v) { return !std::ranges::binary_search(values, v); });
+  } else {
+    std::ranges::merge(*listed_, values, std::back_inserter(listed));
+  }
+  listed_ = std::make_shared<const Row>(std::move(listed));
+  onlyListed_ = onlyListed_ || among;
+}
+
 bool Passage::admits(double value) const {
   if (std::isnan(value)) {
     return missing_;
   }
-  return low_ <= value && value <= high_ && std::ranges::all_of(sets_, [&](const auto& set) {
-           return isMember(*set.first, value) == set.second;
-         });
+  return low_ <= value && value <= high_ &&
+         std::ranges::binary_search(*listed_, value) == onlyListed_;
 }
 
 bool Passage::isShut() const {
-  const auto lacksMembers = [&](const auto& set) {
-    return set.second &&
-           std::ranges::none_of(set.first->values, [&](double v) { return admits(v); });
-  };
-  return !missing_ && (low_ > high_ || std::ranges::any_of(sets_, lacksMembers));
+  const auto isAdmitted = [&](double v) { return admits(v); };
+  return !missing_ && (low_ > high_ || (onlyListed_ && std::ranges::none_of(*listed_, isAdmitted)));
 }
 
 std::optional<double> Passage::entryFrom(double value) const {
@@ -254,10 +270,9 @@ std::optional<double> Passage::entryFrom(double value) const {
   const double nearest = std::clamp(std::isnan(value) ? 0 : value, low_, high_);
   Row candidates{nearest};
   // Categories are mostly counted, so the numbers beside a set are likely to be outside it.
-  for (const auto& [split, member] : sets_) {
-    for (const double each : split->values) {
-      candidates.insert(candidates.end(), {member ? each : each + 1, member ? each : each - 1});
-    }
+  const double beside = onlyListed_ ? 0 : 1;
+  for (const double each : *listed_) {
+    candidates.insert(candidates.end(), {each + beside, each - beside});
   }
   candidates.push_back(low_ / 2 + high_ / 2);
   const auto found =

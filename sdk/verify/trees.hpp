@@ -1,9 +1,9 @@
 #pragma once
 
 #include <limits>
+#include <memory>
 #include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "lamina/graph.hpp"
@@ -56,7 +56,6 @@ struct Trees {
 /// The values of one feature that go a given way at some splits.
 class Passage {
  public:
-  /// `split` must outlive the passage.
   void narrow(const Trees::Branch& split, bool outcome);
 
   bool admits(double value) const;
@@ -69,11 +68,15 @@ class Passage {
   double high() const { return high_; }
 
  private:
+  void narrowTo(Row values, bool among);
+
   double low_ = -std::numeric_limits<double>::infinity();
   double high_ = std::numeric_limits<double>::infinity();
   bool missing_ = true;
-  /// The splits that ask for members, and whether the value is to be one.
-  std::vector<std::pair<const Trees::Branch*, bool>> sets_;
+  /// The values that are barred, or else the only ones that are not; in rising order. Copies of a
+  /// passage share them, as a search takes one at each split.
+  std::shared_ptr<const Row> listed_ = std::make_shared<const Row>();
+  bool onlyListed_ = false;
 };
 
 }  // namespace lamina

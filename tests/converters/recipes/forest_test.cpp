@@ -95,7 +95,6 @@ class ForestWriter {
     const uint64_t passed = random();
     const uint64_t failed = random();
     const bool isSet = forest_.members > 0 && depth % 2 == 0;
-    // ONNX Runtime takes an inequality of a missing value as true, whatever its flag.
     const bool unequal = isSet && forest_.spelling == SetSpelling::Inequalities;
     const char* ofSet = unequal ? "BRANCH_NEQ" : "BRANCH_EQ";
     const int64_t feature = draw(isSet ? 2 : forest_.columns);
@@ -104,7 +103,7 @@ class ForestWriter {
     for (int i = 0; i < count; ++i) {
       const float value = level();
       chain.push_back(
-          node(isSet ? ofSet : "BRANCH_LEQ", feature, value, unequal || draw(2L * count) == 0));
+          node(isSet ? ofSet : "BRANCH_LEQ", feature, value, unequal != (draw(2L * count) == 0)));
     }
     int64_t shared = subtree(depth - 1, passed);
     for (int i = 0; i < count; ++i) {
@@ -138,9 +137,13 @@ int64_t weightsIn(const LayerModel& model) {
   return weights;
 }
 
-/// The leaves are whole numbers, so their sums round nothing.
+/// The leaves are whole numbers, so their sums round nothing. ONNX Runtime loads no tree whose
+/// splits share a false branch, so it gets the sets as equalities.
 LayerModel expectLeaves(const LargeForest& forest) {
-  return expectScores(forest.graph(), forest.rows(64), 0);
+  LargeForest plain = forest;
+  plain.spelling = SetSpelling::Equalities;
+  const Graph reference = plain.graph();
+  return expectScores(forest.graph(), forest.rows(64), 0, &reference);
 }
 
 TEST(Forests, TakeASetAsOneSplitInEverySpelling) {
@@ -189,9 +192,9 @@ TEST(Forests, TakeWeightsForTheirSplitsAndNotForEachColumn) {
 }
 
 TEST(Forests, TakeWeightsForTheMembersOfTheirSetsAndNotForEachLevel) {
-  const LargeForest forest{.trees = 200, .levels = 2000, .members = 30};
+  const LargeForest forest{.trees = 300, .levels = 4000, .members = 30};
   const int64_t members = int64_t{forest.trees} * 5 * forest.members;
-  EXPECT_LT(weightsIn(expectLeaves(forest)), 100 * members);
+  EXPECT_LT(weightsIn(expectLeaves(forest)), 170 * members);
 }
 
 TEST(Forests, TakeWeightsForTheirLeavesAndNotForEachTarget) {
