@@ -89,7 +89,9 @@ void markCuts(const Graph& graph, const NameSet& flat, const Learners& learners,
       }
       const std::string stop = flat.contains(output) ? originOf(*node) : later.mapped();
       for (const std::string& input : node->inputs) {
-        merge(stops, input, stop);
+        if (graph.initializer(input) == nullptr) {
+          merge(stops, input, stop);
+        }
       }
       for (const LayerId layer : learners.of(*node)) {
         merge(cuts, layer, stop);

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <algorithm>
+#include <memory_resource>
+#include "base/name_table.hpp"
 #include "converters/operators/expansion.hpp"
 #include "converters/operators/operator.hpp"
 #include "converters/translation/learned.hpp"
@@ -13,14 +15,17 @@ namespace {
 class Translator {
  public:
   Translator(const Graph& graph, Refusals& refusals, std::vector<std::string>& notes)
-      : graph_(graph), refusals_(refusals), notes_(notes), learned_(graph) {}
+      : graph_(graph), refusals_(refusals), notes_(notes), learned_(graph) {
+    // Few collisions, as each misses the cache in a long graph.
+    terms_.reserve(4 * graph.nodeCount());
+  }
 
   Program run() && {
     program_.attributeTo({});
     for (const ValueInfo& input : graph_.dataInputs()) {
       const Term term = program_.add(
           op::Input{staticShapeOf(graph_, input.name).value_or(Shape{0}), input.type.element});
-      fromData_.insert(input.name);
+      fromData_[input.name] = true;
       if (const TermId id = program_.name(term, input.name); term.size() > 0) {
         terms_[input.name] = id;
       }
@@ -62,15 +67,16 @@ class Translator {
       }
     } catch (const NotConstant& refusal) {
       refusals_[&node] =
-          fromData_.contains(refusal.tensor()) ? std::optional<Refusal>(refusal) : std::nullopt;
+          fromData_[refusal.tensor()] ? std::optional<Refusal>(refusal) : std::nullopt;
     } catch (const Refusal& refusal) {
       refusals_[&node] = refusal;
     } catch (const Error& error) {
       blameFor(&node, error);
     }
-    if (std::ranges::any_of(node.inputs, [&](auto& name) { return fromData_.contains(name); })) {
-      std::ranges::copy_if(node.outputs, std::inserter(fromData_, fromData_.end()),
-                           [](auto& name) { return !name.empty(); });
+    if (std::ranges::any_of(node.inputs, [&](auto& name) { return fromData_[name]; })) {
+      for (const std::string& name : node.outputs) {
+        fromData_[name] = !name.empty();
+      }
     }
     // A shape would have been a constant, so no data can stand in for it.
     if (refusals_.contains(&node) && !hasTrait(&node, MeasuresShape)) {
@@ -142,9 +148,10 @@ class Translator {
   std::vector<std::string>& notes_;
   LearnedWeights learned_;
   Program program_;
-  Terms terms_;
-  /// The tensors that depend on an input of the model.
-  NameSet fromData_;
+  std::pmr::monotonic_buffer_resource sideBySide_;
+  Terms terms_{&sideBySide_};
+  /// Whether a tensor depends on an input of the model.
+  NameTable<bool> fromData_;
 };
 
 }  // namespace
