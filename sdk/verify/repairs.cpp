@@ -187,6 +187,51 @@ Nodes testForEquality(const Site& /*site*/, const Node& original) {
   return {node};
 }
 
+/// ONNX Runtime cuts the fraction off a feature before it looks among the members, which must be
+/// whole. So those splits read a second copy of the features, with no member in place of a
+/// fraction.
+Nodes keepFractionsOutOfSets(const Site& site, const Node& original) {
+  constexpr int64_t kMember = 6;
+  const auto* modes = original.attribute<Tensor>("nodes_modes");
+  const auto* values = original.attribute<Tensor>("membership_values");
+  const Shape* shape = inputShape(site.typed, original, 0);
+  if (modes == nullptr || values == nullptr || shape == nullptr || shape->size() != 2) {
+    return {};
+  }
+  const Shape kinds = modes->integers();
+  Shape features = attributeOr(original, "nodes_featureids", Shape{});
+  if (features.size() != kinds.size() || std::ranges::count(kinds, kMember) == 0) {
+    return {};
+  }
+  for (size_t i = 0; i < kinds.size(); ++i) {
+    features[i] += kinds[i] == kMember ? shape->back() : 0;
+  }
+  std::vector<double> members = values->doubles();
+  std::erase_if(members, [](double v) { return std::isnan(v); });
+  std::ranges::sort(members);
+  std::vector<double> outsider{0};
+  while (std::ranges::binary_search(members, outsider.front())) {
+    ++outsider.front();
+  }
+
+  Nodes nodes;
+  const auto add = [&](const char* op, Texts inputs) {
+    nodes.push_back(
+        {.op = op, .inputs = std::move(inputs), .outputs = {site.graph.freshTensorName(op)}});
+    return nodes.back().outputs.front();
+  };
+  const std::string x = original.inputs.front();
+  const std::string filler = add("Constant", {});
+  nodes.back().attributes["value"] = Tensor::ofDoubles({}, outsider, values->type());
+  const std::string hasFraction = add("Less", {add("Floor", {x}), x});
+  Node node = original;
+  node.inputs = {add("Concat", {x, add("Where", {hasFraction, filler, x})})};
+  nodes.back().attributes["axis"] = int64_t{1};
+  node.attributes["nodes_featureids"] = features;
+  nodes.push_back(node);
+  return nodes;
+}
+
 /// Before version 4, ONNX Runtime finds no key of NaN.
 Nodes findKeyOfNaN(const Site& site, const Node& original) {
   const auto isNaN = [](float key) { return std::isnan(key); };
@@ -289,6 +334,7 @@ struct Repair {
 constexpr Repair kRepairs[] = {
     {"TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor", testForEquality,
      "sends a missing value down the wrong branch of BRANCH_NEQ"},
+    {"TreeEnsemble", keepFractionsOutOfSets, "cuts the fraction off a feature of BRANCH_MEMBER"},
     {"LinearRegressor SVMRegressor TreeEnsemble TreeEnsembleRegressor", transformOneScore,
      "skips the post_transform of a single score"},
     {"LinearClassifier SVMClassifier", transformOneDecision,

@@ -88,6 +88,27 @@ def test_a_missing_value_takes_its_own_branch_of_an_inequality(scores):
     assert_as_reference(scores, predictor("TreeEnsembleRegressor", n_targets=1, **trees), rows)
 
 
+def test_a_fraction_is_no_member_of_a_set(scores):
+    source = predictor(
+        "TreeEnsemble",
+        5,
+        n_targets=1,
+        tree_roots=[0],
+        nodes_modes=helper.make_tensor("modes", TensorProto.UINT8, [1], [6]),
+        nodes_featureids=[1],
+        nodes_splits=helper.make_tensor("splits", TensorProto.FLOAT, [1], [0]),
+        nodes_truenodeids=[0],
+        nodes_trueleafs=[1],
+        nodes_falsenodeids=[1],
+        nodes_falseleafs=[1],
+        leaf_targetids=[0, 0],
+        leaf_weights=helper.make_tensor("weights", TensorProto.FLOAT, [2], [1, 2]),
+        membership_values=helper.make_tensor("sets", TensorProto.FLOAT, [4], [0, 4, 70, np.nan]),
+    )
+    (got,) = scores(source, np.float32([[0, 0], [0, 0.5], [0, 4], [0, 4.25], [0, 1], [0, np.nan]]))
+    assert got.ravel().tolist() == [1, 2, 1, 2, 2, 2]
+
+
 @pytest.mark.parametrize(
     ("op", "attributes"),
     [
