@@ -5,7 +5,7 @@
 #include "converters/convert.hpp"
 #include "tests/converters/harness.hpp"
 
-namespace lamina::test {
+namespace lamina::test::trainable_test {
 namespace {
 
 using testing::Contains;
@@ -26,9 +26,7 @@ Training trainingOf(const Exprs& outputs, const ConvertOptions& options = {}) {
       training.sizes.push_back(parameterCount(layer));
     }
   }
-  std::ranges::copy_if(
-      converted.notes, std::back_inserter(training.notes),
-      [](const std::string& note) { return note.starts_with("if you fine-tune"); });
+  training.notes = converted.notes.training;
   return training;
 }
 
@@ -124,4 +122,4 @@ TEST(BatchAxis, IsBoundOnlyWhereSamplesStayApart) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::trainable_test

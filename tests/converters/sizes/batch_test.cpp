@@ -3,7 +3,7 @@
 
 #include "tests/converters/prepared.hpp"
 
-namespace lamina::test {
+namespace lamina::test::batch_test {
 namespace {
 
 using testing::ElementsAre;
@@ -65,7 +65,8 @@ TEST(Batch, BecomesOneWhereSamplesStayApart) {
     SCOPED_TRACE(nodes);
     const Graph model = batchOfTwo(nodes);
     const Compilation prepared = prepare(model, {});
-    ASSERT_THAT(prepared.notes, ElementsAre(HasSubstr("batch of 2 is set to 1")));
+    ASSERT_THAT(prepared.notes.background, ElementsAre(HasSubstr("batch of 2 is set to 1")));
+    EXPECT_THAT(prepared.notes.advice, testing::IsEmpty());
     const Feeds feeds = feedsFor(model);
     const RuntimeSession single(prepared.graph, {"y"});
     std::vector<float> joined;
@@ -119,7 +120,7 @@ TEST(Batch, StaysWhereAnOperatorWorksAcrossIt) {
        }) {
     SCOPED_TRACE(nodes);
     const Compilation prepared = prepare(batchOfTwo(nodes), {});
-    EXPECT_THAT(prepared.notes, ElementsAre(HasSubstr("the whole input is one sample")));
+    EXPECT_THAT(prepared.notes.advice, ElementsAre(HasSubstr("the whole input as one sample")));
     EXPECT_EQ(shapeOf(prepared.graph, "x"), (Shape{2, 2, 2, 2}));
   }
 }
@@ -159,4 +160,4 @@ TEST(Batch, ThatTheFileLeavesOpenMeansWhatTheFileGivesForOne) {
 }
 
 }  // namespace
-}  // namespace lamina::test
+}  // namespace lamina::test::batch_test
