@@ -43,7 +43,7 @@ class SetJoiner {
         seen[at] = true;
         Forest::Split& split = forest_.splits[at];
         if (split.members) {
-          joinChain(split);
+          joinChain(split, *split.members);
         }
         pending.insert(pending.end(), {split.passed, split.failed});
       }
@@ -51,8 +51,7 @@ class SetJoiner {
   }
 
  private:
-  void joinChain(Forest::Split& first) {
-    std::vector<float>& members = *first.members;
+  void joinChain(Forest::Split& first, std::vector<float>& members) {
     while (first.failed >= 0) {
       const Forest::Split& next = forest_.splits[first.failed];
       if (!next.members || next.feature != first.feature || !areAlike(first.passed, next.passed)) {

@@ -79,7 +79,7 @@ Value filledColumns(const Features& all, const std::vector<int64_t>& features,
   if (features.empty()) {
     return all.none();
   }
-  const Value x = unfused(select(all.finite, 0, features));
+  Value x = unfused(select(all.finite, 0, features));
   if (!all.mayMiss()) {
     return x;
   }

@@ -180,6 +180,21 @@ TEST(Forests, KeepApartTestsThatAreNoSet) {
   expectScores(chainOf({0, 0}, {2, 3}, {1, 2, 4}), rows, 0);
 }
 
+TEST(Forests, TellAnInfinityFromTheLargestMember) {
+  const Graph graph = tableModel(R"(
+    (float[N,2] x) => (float[N,1] y) {
+      two = Constant <value = float {2}> ()
+      doubled = Mul(x, two)
+      y = ai.onnx.ml.TreeEnsembleRegressor <n_targets = 1,
+        nodes_modes = ["BRANCH_EQ", "LEAF", "LEAF"], nodes_treeids = [0, 0, 0],
+        nodes_nodeids = [0, 1, 2], nodes_featureids = [1, 0, 0],
+        nodes_values = [3.4028234e38, 0.0, 0.0], nodes_truenodeids = [1, 0, 0],
+        nodes_falsenodeids = [2, 0, 0], target_treeids = [0, 0], target_nodeids = [1, 2],
+        target_ids = [0, 0], target_weights = [1.0, 2.0]> (doubled)
+    })");
+  expectScores(graph, rowsAmong({std::numeric_limits<float>::max() / 2, 2e38F, 0, kNaN}, 2, 30), 0);
+}
+
 TEST(Forests, TakeWeightsForTheirSplitsAndNotForEachColumn) {
   // Their columns are dealt to the groups; and too many for that.
   for (const int64_t columns : {500, 3000}) {
