@@ -90,23 +90,24 @@ class Update {
   }
 
   /// Each file is stamped before it is opened, so that a change in between cannot go unseen.
-  std::pair<Graph, GraphSource> loadAndStamp() {
+  Graph loadAndStamp(GraphSource& onnx) {
     record_.sources.add(task_.source);
-    const GraphSource onnx = onnxInFile(task_.source);
+    onnx = onnxInFile(task_.source);
     Graph graph = onnx();
     const std::vector<fs::path> data = externalDataFiles(graph);
     if (data.empty()) {
-      return {std::move(graph), onnx};
+      return graph;
     }
     graph = {};
     for (const fs::path& file : data) {
       record_.sources.add(file);
     }
-    return {onnx(), onnx};
+    return onnx();
   }
 
   void convertAndSave() {
-    auto [graph, onnx] = loadAndStamp();
+    GraphSource onnx;
+    Graph graph = loadAndStamp(onnx);
     if (task_.sharedShapes) {
       std::vector<std::string>& shapes = task_.flags["shape"];
       std::erase_if(shapes,

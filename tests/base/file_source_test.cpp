@@ -1,7 +1,6 @@
 #include "base/file_source.hpp"
 
 #include <fstream>
-#include <random>
 
 #include "tests/base/scratch_folder.hpp"
 
@@ -11,9 +10,8 @@ namespace {
 using testing::HasSubstr;
 
 TEST(FileSource, ReadsPiecesThatTouchLieApartOrGoBack) {
-  std::minstd_rand random;
   std::string content(1 << 20, '\0');
-  std::ranges::generate(content, [&] { return static_cast<char>(random()); });
+  std::ranges::generate(content, [i = 0]() mutable { return static_cast<char>(++i % 251); });
   const ScratchFolder folder;
   std::ofstream(folder / "data", std::ios::binary) << content;
   const auto source = openFile(folder / "data");
