@@ -183,7 +183,7 @@ def copying(name: str, *options: str, ratio: float, extra_seconds: float = 0, ro
 ROWS = [
     copying("vgg16.classic", ratio=1.25, rounds=9),
     copying("vgg16.dynamo", ratio=1.25, rounds=9),
-    copying("mlp_3gb", ratio=1.3, rounds=5),
+    copying("mlp_3gb", ratio=1.3, rounds=9),
     copying("resnet50.unfused", ratio=2, extra_seconds=0.06, rounds=21),
     copying("resnet50.unfused", "--strict", ratio=2, extra_seconds=0.06, rounds=21),
     Row(

@@ -126,10 +126,10 @@ void placeResults(const LayerModel& model, ExecutionPlan& plan) {
     }
   }
   std::vector<int64_t> starts;
-  for (const int64_t size : sizes) {
+  for (const int64_t cells : sizes) {
     constexpr int64_t kLine = kernels::Buffer::kFloatsInLine;
     starts.push_back(plan.arenaCells);
-    plan.arenaCells += ceilDivide(size, kLine) * kLine;
+    plan.arenaCells += ceilDivide(cells, kLine) * kLine;
   }
   for (size_t id = 0; id < slots.size(); ++id) {
     plan.steps[id].start = starts[slots[id]];

@@ -9,8 +9,11 @@
 #include "layers/json.hpp"
 
 namespace lamina {
+namespace {
 
 using Json = nlohmann::ordered_json;
+
+}  // namespace
 
 Json addLayerArguments(const Layer& layer, const LayerModel& model) {
   Json sources = Json::array();

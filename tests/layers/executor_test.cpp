@@ -274,7 +274,7 @@ Floats poolByDefinition(const layer::Pool& op, const Window& window, const MapSh
 }
 
 TEST(Executor, SlidesRandomWindowsAsTheDefinitionsSay) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   const auto among = [&](std::initializer_list<int64_t> choices) {
     return choices.begin()[random() % choices.size()];
   };
