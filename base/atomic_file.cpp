@@ -203,7 +203,7 @@ bool FileTransaction::tryToBegin() {
   clearLeftovers(folder_);
   for (size_t i = 0; i < names_.size(); ++i) {
     const fs::path& path = temporaryFiles_.emplace_back(stagedPath(i));
-    const int descriptor = ::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    const int descriptor = ::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (descriptor < 0) {
       throwFileError("write", folder_ / names_[i], errno);
     }

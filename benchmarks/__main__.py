@@ -55,7 +55,7 @@ def time_cells(runs: list[Cost], with_cpu: bool) -> list[str]:
 def measure(row: Row, space: Workspace, rounds: int) -> bool:
     """Prints the row, and tells whether its target is met."""
     commands = row.prepare(space)
-    runs = alternate(commands, space.out, rounds)
+    runs = alternate(commands, space.out, rounds, row.pause)
     ours, theirs = map(summarise, runs)
     # Else CPU time and memory would count more than the work that was timed.
     whole = not commands[0].times_itself

@@ -52,12 +52,15 @@ def run(command: Command) -> Cost:
     )
 
 
-def alternate(commands: Sequence[Command], out: Path, rounds: int) -> list[list[Cost]]:
+def alternate(
+    commands: Sequence[Command], out: Path, rounds: int, pause: float
+) -> list[list[Cost]]:
     """Runs the commands in turn, each into an empty `out`, after a round that warms the cache."""
     costs: list[list[Cost]] = [[] for _ in commands]
     for _ in range(1 + rounds):
         for command, runs in zip(commands, costs, strict=True):
             out.mkdir()
+            time.sleep(pause)
             runs.append(run(command))
             shutil.rmtree(out)
     return [runs[1:] for runs in costs]

@@ -6,7 +6,7 @@ import random
 import subprocess
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -76,6 +76,8 @@ class Row:
     prepare: Callable[[Workspace], tuple[Command, Command]]
     target: Target
     rounds: int
+    # Seconds before each command, so that it does not inherit the pages that the last one freed.
+    pause: float = 0
 
 
 def against_copy(name: str, options: list[str], space: Workspace) -> tuple[Command, Command]:
@@ -184,6 +186,7 @@ ROWS = [
     copying("vgg16.classic", ratio=1.25, rounds=9),
     copying("vgg16.dynamo", ratio=1.25, rounds=9),
     copying("mlp_3gb", ratio=1.3, rounds=9),
+    replace(copying("mlp_3gb", ratio=1.3, rounds=5), name="mlp_3gb after a pause", pause=7),
     copying("resnet50.unfused", ratio=2, extra_seconds=0.06, rounds=21),
     copying("resnet50.unfused", "--strict", ratio=2, extra_seconds=0.06, rounds=21),
     Row(

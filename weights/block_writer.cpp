@@ -1,13 +1,17 @@
 #include "weights/block_writer.hpp"
 
 #include <fmt/format.h>
+#include <linux/magic.h>
 #include <sys/mman.h>
+#include <sys/vfs.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <memory>
 #include <new>
+#include <tuple>
 
 #include "base/parallel.hpp"
 #include "base/scan.hpp"
@@ -20,7 +24,7 @@ constexpr int64_t kFloatBytes = sizeof(float);
 /// Stays in the second-level cache from its reading, through the check, to its writing.
 constexpr int64_t kBlockBytes = int64_t{1} << 19;
 constexpr int64_t kLargestBlockBytes = int64_t{1} << 25;
-/// Writes to one file take turns, so one thread that writes and one that reads are all it takes.
+/// Writes to one file take turns, and each thread may hold a grown block.
 constexpr size_t kWorkers = 2;
 /// Smaller files are done before a second thread would be of use.
 constexpr int64_t kThreadedBytes = int64_t{1} << 22;
@@ -46,6 +50,13 @@ void requireFinite(const Placement& placement, int64_t first, std::span<const fl
                             placement.array, first + (bad - values.begin()),
                             std::isnan(*bad) ? "NaN" : "infinite"));
   }
+}
+
+/// Whether reading what is reserved but not yet written reaches no disk and no network.
+bool readsHolesForFree(const File& file) {
+  struct statfs system{};
+  return ::fstatfs(file.descriptor(), &system) == 0 &&
+         (system.f_type == EXT4_SUPER_MAGIC || system.f_type == XFS_SUPER_MAGIC);
 }
 
 /// Floats that take memory only once they are written. A transpose visits thousands of small pages
@@ -87,9 +98,15 @@ class BlockWriter {
       file_.reserve(frame_.size());
     }
     const std::array<BlockBuffer, kWorkers> buffers{BlockBuffer(largest_), BlockBuffer(largest_)};
+    std::array<std::vector<std::byte>, kWorkers> holes;
+    if (large && readsHolesForFree(file_)) {
+      holes.fill(std::vector<std::byte>(kBlockBytes));
+    }
     inParallel(blocks_.size(), large ? kWorkers : 1, [&](size_t index, size_t worker) {
-      fill(blocks_[index], buffers.at(worker).data());
-      write(blocks_[index], buffers.at(worker).data());
+      const Block block = blocks_[index];
+      claimPages(block, holes.at(worker));
+      fill(block, buffers.at(worker).data());
+      write(block, buffers.at(worker).data());
     });
   }
 
@@ -123,6 +140,14 @@ class BlockWriter {
       const int64_t end = std::min(endOf(*it), block.end);
       visit(*it, (begin - it->offset) / kFloatBytes,
             std::span(data + (begin - block.begin) / kFloatBytes, (end - begin) / kFloatBytes));
+    }
+  }
+
+  /// A write gets its pages from the kernel while it holds the file's lock, and that is most of its
+  /// time. A read gets them without the lock, so that the threads need not take turns.
+  void claimPages(Block block, std::span<std::byte> hole) const {
+    for (int64_t begin = block.begin; !hole.empty() && begin < block.end; begin += kBlockBytes) {
+      std::ignore = ::pread(file_.descriptor(), hole.data(), hole.size(), begin);
     }
   }
 
