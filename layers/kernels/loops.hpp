@@ -15,7 +15,7 @@ inline constexpr int64_t kOverrun = 16;
 /// The filters that a matrix product applies at once.
 inline constexpr int64_t kTileHeight = 6;
 /// The floats that it copies its right operand to, piece by piece.
-inline constexpr int64_t kPanelsSize = int64_t{256} * 208;
+inline constexpr int64_t kPanelsSize = int64_t{256} * 112;
 
 /// Some neighbouring rows of a left operand: for each column in turn, `kTileHeight` weights.
 struct Tile {

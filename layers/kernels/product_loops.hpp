@@ -64,10 +64,14 @@ static inline void multiplyTile(const TileProduct& p) {
 
 static inline void copyToPanels(const Product& p, int64_t firstRow, int64_t rows,
                                 int64_t firstColumn, int64_t columns) {
+  constexpr int64_t kRowsAhead = 4;
   for (int64_t k = 0; k < rows; ++k) {
     const float* from = p.right + p.offsets[firstRow + k] * p.step + firstColumn;
     float* to = p.panels + k * kPanelWidth;
+    const int64_t later = least(firstRow + k + kRowsAhead, p.depth - 1);
+    const float* ahead = p.right + p.offsets[later] * p.step + firstColumn;
     for (int64_t column = 0; column < columns; column += kPanelWidth) {
+      __builtin_prefetch(ahead + column);
       store(to + column * rows, load(from + column));
       store(to + column * rows + kWidth, load(from + column + kWidth));
     }
