@@ -6,11 +6,10 @@
 #include <utility>
 
 #include "sdk/script/forms.hpp"
+#include "sdk/script/json.hpp"
 
 namespace lamina {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 constexpr std::string_view kExit = "exit({severity=2, reason=5, statusCode=5});";
 

@@ -10,12 +10,12 @@
 #include "layers/questions.hpp"
 #include "sdk/run/outline.hpp"
 #include "sdk/run/whole_model.hpp"
+#include "sdk/script/json.hpp"
 #include "sdk/script/server_habits.hpp"
 
 namespace lamina {
 namespace {
 
-using Json = nlohmann::ordered_json;
 using Names = std::vector<std::string>;
 
 bool isPictureInput(const Binding& input) { return input.preprocessing.has_value(); }

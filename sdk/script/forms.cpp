@@ -7,13 +7,9 @@
 #include <vector>
 
 #include "layers/json.hpp"
+#include "sdk/script/json.hpp"
 
 namespace lamina {
-namespace {
-
-using Json = nlohmann::ordered_json;
-
-}  // namespace
 
 Json addLayerArguments(const Layer& layer, const LayerModel& model) {
   Json sources = Json::array();

@@ -14,13 +14,13 @@
 #include "layers/preprocessing.hpp"
 #include "sdk/run/classes.hpp"
 #include "sdk/script/forms.hpp"
+#include "sdk/script/json.hpp"
 #include "sdk/script/spelling.hpp"
 #include "sdk/script/tensors.hpp"
 
 namespace lamina {
 namespace {
 
-using Json = nlohmann::ordered_json;
 using Names = std::vector<std::string>;
 
 /// A SAS name with room for "_weights". If that drops more than punctuation, a hash keeps two

@@ -12,13 +12,13 @@
 #include "layers/legality.hpp"
 #include "layers/lengths.hpp"
 #include "sdk/run/classes.hpp"
+#include "sdk/script/json.hpp"
 #include "sdk/script/row_programs.hpp"
 #include "sdk/table/cells.hpp"
 
 namespace lamina {
 namespace {
 
-using Json = nlohmann::ordered_json;
 using Names = Preparation::Names;
 
 /// Whether a column of numbers may stand for these texts: some are numbers, and `cats` spells each

@@ -11,6 +11,7 @@
 #include "layers/questions.hpp"
 #include "sdk/script/casl.hpp"
 #include "sdk/script/forms.hpp"
+#include "sdk/script/json.hpp"
 #include "sdk/script/self_check_step.hpp"
 #include "sdk/script/server_habits.hpp"
 #include "sdk/script/store_code.hpp"
@@ -18,8 +19,6 @@
 
 namespace lamina {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 /// The limit of a fixed-width column, in bytes.
 constexpr size_t kLongestLabel = 32767;

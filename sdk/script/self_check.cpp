@@ -13,6 +13,7 @@
 
 #include "base/text.hpp"
 #include "layers/questions.hpp"
+#include "sdk/script/json.hpp"
 #include "sdk/script/made_up_samples.hpp"
 #include "sdk/script/other_rounding.hpp"
 #include "sdk/script/server_habits.hpp"
@@ -20,8 +21,6 @@
 
 namespace lamina {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 /// Of one layer and row, so that a SAS program stays short.
 constexpr size_t kMostCheckedCells = 64;

@@ -6,11 +6,10 @@
 
 #include "sdk/run/columns.hpp"
 #include "sdk/script/forms.hpp"
+#include "sdk/script/json.hpp"
 
 namespace lamina {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 constexpr const char* kCheckRows = "lamina_check_rows";
 constexpr const char* kCheckScores = "lamina_check_scores";

@@ -11,11 +11,11 @@
 #include "layers/questions.hpp"
 #include "sdk/run/columns.hpp"
 #include "sdk/script/forms.hpp"
+#include "sdk/script/json.hpp"
 
 namespace lamina {
 namespace {
 
-using Json = nlohmann::ordered_json;
 using namespace question;
 
 /// A mask has a byte for each pixel.

@@ -6,12 +6,12 @@
 #include <nlohmann/json.hpp>
 
 #include "layers/legality.hpp"
+#include "sdk/script/json.hpp"
 #include "sdk/script/row_programs.hpp"
 
 namespace lamina {
 namespace {
 
-using Json = nlohmann::ordered_json;
 using Names = std::vector<std::string>;
 
 /// The first of several equal values wins, and a single one is the chance of the second class.

@@ -6,12 +6,11 @@
 #include <nlohmann/json.hpp>
 
 #include "sdk/script/forms.hpp"
+#include "sdk/script/json.hpp"
 #include "sdk/script/server_habits.hpp"
 #include "sdk/script/store_code.hpp"
 
 namespace lamina {
-
-using Json = nlohmann::ordered_json;
 
 Json storeOf(const LayerModel& model, const Json& plan, const Preparation& ofInputs,
              const ScriptOptions& options, std::vector<std::string>& notes) {

@@ -12,13 +12,13 @@
 #include "layers/categories.hpp"
 #include "layers/legality.hpp"
 #include "sdk/script/ds2.hpp"
+#include "sdk/script/json.hpp"
 #include "sdk/script/row_programs.hpp"
 #include "sdk/script/server_habits.hpp"
 
 namespace lamina {
 namespace {
 
-using Json = nlohmann::ordered_json;
 using Names = std::vector<std::string>;
 
 constexpr const char* kDs2Number = "double";

@@ -6,12 +6,11 @@
 #include <utility>
 
 #include "sdk/script/forms.hpp"
+#include "sdk/script/json.hpp"
 #include "sdk/script/row_programs.hpp"
 
 namespace lamina {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 constexpr std::string_view kEachColumn = "do col over found.ColumnInfo";
 

@@ -7,12 +7,11 @@
 
 #include "layers/categories.hpp"
 #include "layers/preprocessing.hpp"
+#include "sdk/script/json.hpp"
 #include "sdk/table/cells.hpp"
 
 namespace lamina {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 Json tensorOf(const Binding& binding) {
   const TensorView& view = binding.view;

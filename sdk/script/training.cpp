@@ -16,6 +16,7 @@
 #include "layers/questions.hpp"
 #include "sdk/run/classes.hpp"
 #include "sdk/script/forms.hpp"
+#include "sdk/script/json.hpp"
 #include "sdk/script/plan.hpp"
 #include "sdk/script/server_habits.hpp"
 #include "sdk/script/tensors.hpp"
@@ -23,7 +24,6 @@
 namespace lamina {
 namespace {
 
-using Json = nlohmann::ordered_json;
 using Names = std::vector<std::string>;
 
 bool isNewHead(const Layer& layer) {
