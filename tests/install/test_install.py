@@ -101,10 +101,11 @@ def test_cmake_install(shell, tmp_path, check_command, check_consumer):
 def test_fetch_content(check_consumer):
     commands = check_consumer(f"-DLAMINA_GIT_URL={URL}")
 
+    # By their objects, since the files that join a folder's sources lie in the build.
     folders = {
-        entry["file"].split("/lamina-src/")[1].split("/")[0]
+        entry["output"].split("/lamina-build/")[1].split("/")[0]
         for entry in commands
-        if "/lamina-src/" in entry["file"]
+        if "/lamina-build/" in entry["output"]
     }
     assert "sdk" in folders
     assert not folders & {"tests", "samples", "benchmarks"}
