@@ -60,7 +60,10 @@ function(lamina_unite target)
   if(LAMINA_UNITY)
     set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
     # g++ takes an included file for a header, whose private types another file might see.
-    target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+    if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+      set_property(TARGET ${target} PROPERTY UNITY_BUILD_CODE_BEFORE_INCLUDE
+        [[#pragma GCC diagnostic ignored "-Wsubobject-linkage"]])
+    endif()
     get_target_property(sources ${target} SOURCES)
     foreach(source IN LISTS sources)
       cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE folder)
